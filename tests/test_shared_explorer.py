@@ -116,6 +116,7 @@ def links_to_everything(town):
     found += ["/api/tiles", "/api/search?q=1", "/map?field=owner", "/map/runs?tileset=named", "/e/j/1?known_at=1"]
     found += ["/api/legend?field=owner", "/api/legend?field=shouted", "/api/bundle?subject=1"]
     found += ["/referrers/sale.parcel/j/1", "/api/referrers?entity=1"]
+    found += ["/releases?source=roll", "/runs/2?field=note&cause=rule", "/v/note/j/1?known_at=04/01/2026"]
     found += ["/bundle?subject=1", "/bundle?subject=2&field=owner"]
     found += ["/api/tiles/named/runs?zoom=14&west=-73&south=43&east=-72&north=44", f"/api/tiles/named/{TILE}/why"]
     found += [f"/api/tiles/named/{TILE}", f"/api/tiles/plain/{TILE}/shades?field=owner&by=value"]

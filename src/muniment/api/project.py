@@ -253,13 +253,23 @@ class Project:
 
     # Asking
 
-    def why(self, subject: str, field: str | None = None, *, as_of: Day = None, known_at: When = None) -> Why:
+    def why(
+        self,
+        subject: str,
+        field: str | None = None,
+        *,
+        as_of: Day = None,
+        known_at: When = None,
+        entity: str | None = None,
+    ) -> Why:
         """Explain an entity's field, or a token: which bytes said it, when, by which rule, and who disagreed.
 
         A field without a value is no error: the answer's `value` is None, and its `reason` says why. Raises
-        NotFoundError for an unknown entity or token, and InputError for an entity without a `field`.
+        NotFoundError for an unknown entity or token, and InputError for an entity without a `field`. Where several
+        entities share a token, as the lots in a zoning polygon do, `entity` says which is meant.
         """
-        from muniment.explain.why import why, why_token
+        from muniment.explain.sharers import why_shared_token
+        from muniment.explain.why import why
         from muniment.resolve.asking import about_entity
 
         view = self._workspace.view(as_of, known_at)
@@ -269,7 +279,7 @@ class Project:
             raise InputError(
                 f'"{subject}" is not a token.', "Name a field too, or use `muniment show` to see them all."
             )
-        return why_token(view, subject)
+        return why_shared_token(view, subject, entity)
 
     def show(self, entity: str, *, as_of: Day = None, known_at: When = None) -> Shown:
         """Return an entity's records, and `why` for each field. Raises NotFoundError for an unknown entity."""
@@ -358,15 +368,25 @@ class Project:
 
         return compare(self._workspace, before, after, limit, trust)
 
-    def diff_runs(self, before: When = None, after: When = None, *, limit: int | None = None) -> Diff:
+    def diff_runs(
+        self,
+        before: When = None,
+        after: When = None,
+        *,
+        limit: int | None = None,
+        field: str | None = None,
+        cause: str | None = None,
+    ) -> Diff:
         """Return each value that changed between two runs or times, and whether a source or a rule did it.
 
         With one, what that run changed; with none, the last run that changed a value or a token. Raises NotFoundError
-        for an unknown run.
+        for an unknown run. `field` and `cause` narrow which changes are listed, and not which are counted.
         """
         from muniment.explain.comparing import compare_runs
+        from muniment.explain.diff import Only
 
-        return compare_runs(self._workspace, before, after, limit)
+        only = Only(field or None, cause or None) if field or cause else None
+        return compare_runs(self._workspace, before, after, limit, only)
 
     def diff_releases(
         self, before: str, after: str | None = None, *, limit: int | None = None, trust: bool = False

@@ -5,7 +5,7 @@ from copy import copy
 
 from msgspec.structs import replace
 
-from muniment.explain.diff import diff
+from muniment.explain.diff import Only, diff
 from muniment.model import clock
 from muniment.model.answers import Diff
 from muniment.model.comparisons import ReleaseDiff
@@ -36,7 +36,7 @@ def compare(workspace: Workspace, before: When, after: When, limit: int | None, 
     return compare_releases(workspace, releases[0], second, limit, trust)
 
 
-def compare_runs(workspace: Workspace, before: When, after: When, limit: int | None) -> Diff:
+def compare_runs(workspace: Workspace, before: When, after: When, limit: int | None, only: Only | None = None) -> Diff:
     """Between two runs; with one, what it changed; with none, the last run that changed a value or a token."""
     kind = workspace.view().kind if workspace.kind else None
     # An earlier run may not have had the kind, or may have called it otherwise.
@@ -45,28 +45,28 @@ def compare_runs(workspace: Workspace, before: When, after: When, limit: int | N
         whole = copy(workspace)
         whole.kind = None
     if before is not None and after is not None:
-        return diff(whole.view(None, before), whole.view(None, after), limit, kind=kind)
+        return diff(whole.view(None, before), whole.view(None, after), limit, kind=kind, only=only)
     named = before if after is None else after
     view = whole.view(None, named)
     if named is not None:
-        return _changed_by(view.store, view.position, limit, kind)
+        return _changed_by(view.store, view.position, limit, kind, only)
     position = view.position
     while True:
         run = view.store.ledger.entry(position).run
         if run.topic != STATE and STATE in run.previous:
             position = run.previous[STATE]
             continue
-        found = _changed_by(view.store, position, limit, kind)
+        found = _changed_by(view.store, position, limit, kind, only)
         if found.by_field or position == 1:
             return found
         position -= 1
 
 
-def _changed_by(store: Store, position: int, limit: int | None, kind: str | None) -> Diff:
+def _changed_by(store: Store, position: int, limit: int | None, kind: str | None, only: Only | None) -> Diff:
     later = StoreView.at(store, None, str(position))
     if position == 1:
-        return diff(StoreView(store, State(), 0, later.as_of), later, limit, kind=kind)
-    return diff(StoreView.at(store, None, str(position - 1)), later, limit, kind=kind)
+        return diff(StoreView(store, State(), 0, later.as_of), later, limit, kind=kind, only=only)
+    return diff(StoreView.at(store, None, str(position - 1)), later, limit, kind=kind, only=only)
 
 
 def compare_releases(

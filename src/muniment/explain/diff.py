@@ -29,6 +29,27 @@ _IS_REPAIR = """old.value IS DISTINCT FROM new.value AND causes <> [] AND causes
 """A worker's new rule that comes with new text is taken for news."""
 
 
+class Only(NamedTuple):
+    """Which changes to list: those of one field, as `Diff.by_field` names it, and of one cause."""
+
+    field: str | None = None
+    cause: str | None = None
+
+    def has(self, field: str, causes: Sequence[str]) -> bool:
+        """Whether a change is one of them."""
+        return self.field in (None, field) and self.cause in (None, *causes)
+
+    @property
+    def sql(self) -> str:
+        """The same, as a condition."""
+        conditions = ["true"]
+        if self.field:
+            conditions.append(f"name = {literal(self.field)}")
+        if self.cause:
+            conditions.append(f"list_contains(causes, {literal(self.cause)})")
+        return " AND ".join(conditions)
+
+
 class _Case(NamedTuple):
     """All that the cause of a change depends on. A million changes are a handful of cases."""
 
@@ -59,11 +80,12 @@ def diff(
     *,
     per_field: int | None = None,
     kind: str | None = None,
+    only: Only | None = None,
 ) -> Diff:
     """The preferred values and tokens that differ between two views, counted by field and by cause.
 
-    It covers every kind of entity, or the one `kind`. Changes of value come first. `limit` and `per_field` bound how
-    many are listed, not how many are counted.
+    It covers every kind of entity, or the one `kind`. Changes of value come first. `limit`, `per_field` and `only`
+    bound how many are listed, not how many are counted.
     """
     kinds = [kind] if kind else list(after.whole.fields_by_kind | before.whole.fields_by_kind)
     fields = {own: _comparable(before.of_kind(own), after.of_kind(own)) for own in kinds}
@@ -76,7 +98,7 @@ def diff(
             WHERE list_contains({literals(names)}, name)"""
         )
         counts = db.rows("SELECT name, kind, causes, count(*) FROM asked GROUP BY ALL")
-        listed = db.table(_listing_sql(list(names), limit, per_field))
+        listed = db.table(_listing_sql(list(names), limit, per_field, only or Only()))
         changed = set(db.rows("SELECT DISTINCT entity_kind, field FROM all_changes"))
     by_cause, by_field = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
     for name, of_what, causes, count in counts:
@@ -102,6 +124,7 @@ def diff(
         values_by_cause={cause: by_cause[cause, "value"] for cause in ORDER if by_cause[cause, "value"]},
         by_field=field_changes,
         changes=list(_listed_changes(listed, before, after)),
+        selected=sum(count for name, _, causes, count in counts if only.has(name, causes)) if only else None,
     )
 
 
@@ -110,14 +133,14 @@ def _comparable(before: StoreView, after: StoreView) -> list[str]:
     return [field for field in after.fields | before.fields if field not in unknown]
 
 
-def _listing_sql(names: Sequence[str], limit: int | None, per_field: int | None) -> str:
+def _listing_sql(names: Sequence[str], limit: int | None, per_field: int | None, only: Only) -> str:
     order = f"kind DESC, list_position({literals(names)}, name), jurisdiction, entity"
     first_of_each = ""
     if per_field:
         first_of_each = f"QUALIFY row_number() OVER (PARTITION BY name ORDER BY {order}) <= {per_field}"
     return f"""SELECT entity_kind, jurisdiction || '/' || entity, field, kind, causes,
         old.value, old.token, old.source, old.origin, new.value, new.token, new.source, new.origin
-        FROM asked {first_of_each} ORDER BY {order} {limited(limit)}"""
+        FROM asked WHERE {only.sql} {first_of_each} ORDER BY {order} {limited(limit)}"""
 
 
 def _listed_changes(listed: pa.Table, before: StoreView, after: StoreView) -> Iterator[Change]:

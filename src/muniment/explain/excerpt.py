@@ -17,7 +17,7 @@ from muniment.explain.describe import file_of
 from muniment.model.answers import FileInfo, Why
 from muniment.model.captures import File
 from muniment.model.citations import boxes_in
-from muniment.model.layout import MEMBER_SPAN, Layout, ReadOptions, row_of
+from muniment.model.layout import MEMBER_SPAN, Layout, ReadOptions, row_of, slot_columns
 from muniment.model.names import BOX, fold, is_unnamed
 from muniment.model.overviews import Excerpt, ExcerptCell, Neighbour
 from muniment.model.rules import Lookup
@@ -78,7 +78,21 @@ def excerpt_of(view: StoreView, answer: Why) -> Excerpt | None:
         position = row_of(claim.source.tables[t].layouts, position)
     used = {fold(wrapper + name) for name in answer.raw for wrapper in WRAPPERS}
     found = read.at(position, used, claim.record.key)
-    return found and _as_shown(view, found, claim.source, t, claim.record.key)
+    if not found:
+        return None
+    # A part of a key may be a suppressed person's name, so the parts are marked only after that is seen to.
+    return _with_keys(_as_shown(view, found, claim.source, t, claim.record.key), claim.source, claim.first_stated)
+
+
+def _with_keys(excerpt: Excerpt, source: Source, place: tuple[int, int]) -> Excerpt:
+    """With a mark on each column that the record's key or its entity is made from, such as borough, block and lot."""
+    match, (t, position) = source.definition.match, place
+    in_slot = slot_columns(source.tables[t].layouts, position)
+    attributes = [attribute for term in (match.key, match.entity) if term for attribute in term.attributes]
+    names = {fold(in_slot.get(name, name)) for attribute in attributes for name in attribute}
+    if not any(fold(cell.column) in names for cell in excerpt.cells):
+        return excerpt
+    return replace(excerpt, cells=[replace(cell, key=fold(cell.column) in names) for cell in excerpt.cells])
 
 
 def _as_shown(view: StoreView, excerpt: Excerpt, source: Source, t: int, key: str) -> Excerpt:

@@ -6,6 +6,7 @@ from itertools import groupby, islice, takewhile
 
 from msgspec.structs import replace
 
+from muniment.explain import words
 from muniment.explain.citations import rests_on_a_note
 from muniment.explain.describe import describe_erasure
 from muniment.explain.lapses import LapseWording
@@ -94,10 +95,10 @@ def _said_earlier(
     later = view.earlier(past.position + 1)
     for claim, span in _stated(earlier, entity, fields):
         if span.token not in known:
-            ended = _revised(claim, past, later)
+            ended = revised = _revised(claim, past, later)
             if span.ended and ended.reason != "withdrawn":
                 ended = span.ended
-            yield replace(span, ended=ended, unit=claim.unit(past.fields))
+            yield replace(span, ended=ended, revised=revised, unit=claim.unit(past.fields))
     for field in past.fields:
         if not (_is_asked(field, fields) and past.joined(field)):
             continue
@@ -106,8 +107,8 @@ def _said_earlier(
             continue
         for claim, span in islice(_across(earlier, entity, field), 1):
             if span.token not in known:
-                ended = span.ended or _lost(view, earlier, entity, claim)
-                yield replace(span, ended=ended, unit=claim.unit(past.fields))
+                lost = None if span.ended else _lost(view, earlier, entity, claim)
+                yield replace(span, ended=span.ended or lost, revised=lost, unit=claim.unit(past.fields))
 
 
 def ending_of_joined(view: StoreView, resolver: EntityResolver, entity: Entity, claim: Claim) -> Ending | None:
@@ -171,6 +172,10 @@ def _published(
 ) -> tuple[Claim, Span]:
     claim = claim_of(key_history.source, record, field)
     first = first_stated(key_history, record, field)
+    raw, file = _text_behind(resolver.view, claim), None
+    capture = key_history.source.capture_of(claim.first_stated[0])
+    if raw and not capture.stamps:  # a worker's capture is called after its first page
+        file = capture.name
     return claim, Span(
         field=field,
         value=claim.value,
@@ -181,7 +186,20 @@ def _published(
         last_confirmed=last_confirmed(key_history, record, field, resolver.view.as_of),
         ended=_ended(resolver, entity, key_history, record, field),
         interpreted=rests_on_a_note(claim),
+        raw=raw,
+        file=file,
     )
+
+
+def _text_behind(view: StoreView, claim: Claim) -> dict[str, str]:
+    """The cells that a claim and its inputs quote. None of a shape, or of a value that is withheld."""
+    if view.is_withheld(claim.value):
+        return {}
+    found: dict[str, str] = {}
+    for one in claim.with_inputs():
+        if one.mapping and one.mapping.rule.type != "geometry":
+            found |= one.raw_text
+    return found
 
 
 def _across(resolver: EntityResolver, entity: Entity, field: str) -> Iterator[tuple[Claim, Span]]:
@@ -213,6 +231,7 @@ def _sourceless_span(claim: Claim, *, first_stated: str, last_confirmed: str) ->
         first_stated=first_stated,
         last_confirmed=last_confirmed,
         interpreted=rests_on_a_note(claim),
+        corrected=bool(claim.decision),
     )
 
 
@@ -268,8 +287,9 @@ def _what_became_of(
         return "vanished", f"in {name}, {record.key} no longer meets it"
     if not source.links and rows[0].entity != record.entity:
         return "vanished", f"in {name}, {record.key} names {rows[0].entity or 'another'}"
-    if said := next((row.value(field) for row in rows if row.value(field)), None):
-        return "replaced", f"{name} says {said}"
+    if stating := next((row for row in rows if row.value(field)), None):
+        claim = claim_of(source, stating, field)
+        return "replaced", words.statement(name, _text_behind(view, claim), claim.value)
     if reason := rows[0].reason(field):
         return "quarantined", f"in {name}: {reason}"
     if has_text(source, rows[0], field):

@@ -112,8 +112,15 @@ def why_token(view: StoreView, token: str) -> Why:
         return describe_erased(view, token)
     except PurgedError:
         return describe_purged(view, token)
+    return why_found(view, found)
+
+
+def why_found(view: StoreView, found: FoundClaim, *, keep_entity: bool = False) -> Why:
+    """`why_token` for a claim that has been found. With `keep_entity`, it is told of no other that has its record."""
     view = view.of_kind(found.view.kind)
-    answer = _of_claim(view, found)
+    answer = _of_claim(view, found, keep_entity=keep_entity)
+    if keep_entity:
+        return answer
     # An aggregate's token names its entity, so it was never about another.
     if answer.entity and not found.claim.interim and not _starts_from_aggregate(found.claim):
         here, _, name = answer.entity.partition("/")
@@ -127,13 +134,13 @@ def _starts_from_aggregate(claim: Claim) -> bool:
     return bool(claim.inputs) and _starts_from_aggregate(claim.inputs[0])
 
 
-def _of_claim(view: StoreView, found: FoundClaim) -> Why:
+def _of_claim(view: StoreView, found: FoundClaim, *, keep_entity: bool) -> Why:
     """Describe a claim as of the latest run that holds it, and say how it stands today."""
     claim, entity, field = found.claim, found.entity, found.claim.field
     still_held = found.view is view
     view = view.about(field)
     then = view if still_held else found.view
-    if claim.source and claim.record and not claim.interim:
+    if claim.source and claim.record and not (claim.interim or keep_entity):
         name, record = last_holder(then, claim.source, claim.record, field)
         entity = entity._replace(id=name)
         claim = claim_of(claim.source, record, field)

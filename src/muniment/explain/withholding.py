@@ -71,7 +71,7 @@ class Withholding:
         return _only(
             answer,
             "entity kind field unit reason status basis source licence effective effective_from confirmed "
-            "selection other_record disputes",
+            "selection other_record disputes shared_by",
             value=_unless(secret is Secret.VALUE, answer.value),
             token=_unless(secret, answer.token),
             link=self._link(answer, public),
@@ -110,11 +110,17 @@ class Withholding:
 
     def history(self, answer: a.History, kind: str) -> a.History:
         """The claims, through time, of an entity of this kind."""
-        kept = "field source effective first_stated last_confirmed preferred unit interpreted"
+        kept = "field source effective first_stated last_confirmed preferred unit interpreted corrected"
         spans = []
         for span in answer.history:
-            ended = self._ending(span.ended, kind, span.field, span.source)
-            spans.append(self._stated(span, kind, span.field, kept, ended=ended))
+            is_secret = self._secret(kind, span.field, span.token)
+            screened = {
+                "ended": self._ending(span.ended, kind, span.field, span.source),
+                "revised": self._ending(span.revised, kind, span.field, span.source),
+                "raw": {} if is_secret else span.raw,
+                "file": self._name(span.file, span.source),
+            }
+            spans.append(self._stated(span, kind, span.field, kept, **screened))
         return _only(answer, "entity purged cut_short", history=spans)
 
     def conflicts(self, answer: a.Conflicts) -> a.Conflicts:
@@ -133,7 +139,8 @@ class Withholding:
             kept = "source capture published unit"
             before, after = (self._stated(side, one.entity_kind, one.field, kept) for side in (one.before, one.after))
             changes.append(_only(one, "entity entity_kind field kind causes", before=before, after=after))
-        return _only(answer, "before after values tokens_only by_cause values_by_cause by_field", changes=changes)
+        kept = "before after values tokens_only by_cause values_by_cause by_field selected"
+        return _only(answer, kept, changes=changes)
 
     def quarantine(self, answer: a.Quarantine) -> a.Quarantine:
         """In a row that is not a record, any cell may have slipped into the place of the key."""
@@ -213,6 +220,17 @@ class Withholding:
             for run in answer.runs
         ]
         return r.Log(runs, list(map(self._status, answer.ailing)))
+
+    def arrival(self, answer: o.Arrival) -> o.Arrival:
+        """A guard's reason may quote any cell, and so would a comparison of releases."""
+        return _only(
+            answer,
+            "source number address values_stand status follows_another",
+            name=self._name(answer.name, answer.source),
+            held_because=[WITHHELD] if answer.held_because else [],
+            advice=None,
+            comparable=False,
+        )
 
     def replayed(self, answer: r.Replayed) -> r.Replayed:
         """For a claim that has no secret. A failure may quote whatever was found in its place."""

@@ -1,7 +1,7 @@
 """Answers in plain language, for readers who have never seen a terminal."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import date
 from decimal import Context, Decimal, Inexact
 from fractions import Fraction
@@ -9,11 +9,21 @@ from fractions import Fraction
 from muniment.explain.basis import is_stamped
 from muniment.model import stamps
 from muniment.model.answers import NO_VALUE_BY_RULE, FormerEntity, Locator, MatchInfo, Silence, Why
+from muniment.model.overviews import Arrival, Searched
 from muniment.model.reports import Enclosure
 from muniment.model.rules import MATCHED
 from muniment.model.stamps import AS_GIVEN
+from muniment.model.withheld import WITHHELD
 from muniment.support.errors import counted
 
+_SHAPE = re.compile(r"(MULTI)?(POINT|LINESTRING|POLYGON) \(|GEOMETRYCOLLECTION \(")
+_SINCE_HELD = {
+    "accepted": "It has since been accepted.",
+    "replaced": "Another file has since taken its place.",
+    "dropped": "It has since been dropped, without ever being used.",
+    "withdrawn": "It has since been withdrawn.",
+    "purged": "It has since been purged.",
+}
 _REASONS = {
     "withheld": "it is withheld",
     "quarantined": "what was published could not be used",
@@ -72,10 +82,22 @@ UNMATCHED = {
     "quarantined": "has a place or address that is in quarantine",
     "not-found": "meets no entity",
 }
+RECORDS = {
+    "added": "added",
+    "gone": "gone",
+    "absent": "absent, but not known to be gone",
+    "into_quarantine": "newly set aside",
+    "out_of_quarantine": "no longer set aside",
+    "regrouped": "in other rows",
+    "changed": "changed",
+    "unchanged": "unchanged",
+}
+"""What became of a record from one release to another."""
 CAUSES = {
     "source": "a source said something new",
     "reader": "a file is read differently",
     "rule": "a rule was changed",
+    "drift": "a worker made something else of the same text",
     "selection": "the way of choosing among records was changed",
     "match": "a record was matched differently",
     "decision": "a person decided",
@@ -219,10 +241,63 @@ def rule(answer: Why) -> str:
     return f"That text is {how}."
 
 
-def standing(answer: Why) -> str:
-    """A sentence on why a claim is not the value in use."""
+def statement(file: str, raw: Mapping[str, str], value: str) -> str:
+    """A clause on what a file says, and then on what a rule made of that."""
+    if _SHAPE.match(value):
+        return f"{file} gives another shape"
+    said = quoted_cells(raw)
+    if not said:
+        return f"{file} leads to {value}"
+    if said == value:
+        return f"{file} says {value}"
+    return f"{file} says {said}, which the rule made {value}"
+
+
+def quoted_cells(raw: Mapping[str, str]) -> str:
+    """Published text in a line. Where there are several cells, each has its column's name."""
+    cells = {name: clipped(text.strip(), 60) for name, text in raw.items() if text.strip()}
+    if len(cells) == 1:
+        return next(iter(cells.values()))
+    return ", ".join(f"{name} {text}" for name, text in cells.items())
+
+
+def renewal(answer: Why) -> Why | None:
+    """The claim that took an ended one's place without a break, if it says the same."""
+    if not answer.ended or answer.value == WITHHELD:
+        return None
+    for rival in answer.competing:
+        if (rival.value, rival.unit, rival.source) != (answer.value, answer.unit, answer.source):
+            continue
+        if not answer.source:
+            if rival.rule and answer.rule and "correction" not in (rival.rule.name, answer.rule.name):
+                return rival
+        elif str(rival.effective) <= str(answer.ended.date) and not rival.other_record:
+            return rival
+    return None
+
+
+def ending(answer: Why, *, with_detail: bool = True) -> str:
+    """Sentences on a claim that has ended, which tell a new value from a mere new token."""
+    assert answer.ended
+    when = ""
+    if answer.ended.date:
+        when = f" on {day(answer.ended.date)}"
+    if with_detail:
+        when += f": {answer.ended.detail}"
+    if renewal(answer):
+        return f"The value is the same, and its token was replaced{when}."
+    in_use = [(rival.value, rival.unit) for rival in answer.competing if rival.status == "preferred"]
+    if answer.value != WITHHELD and (answer.value, answer.unit) in in_use:
+        return f"The value in use is the same, on other evidence. This claim ended{when}."
+    return f"This is no longer the value. It ended{when}."
+
+
+def standing(answer: Why, *, then: bool = False) -> str:
+    """A sentence on why a claim is not the value in use, today or `then`."""
     if answer.ended:
-        return f"This is no longer the value. It ended on {day(str(answer.ended.date))}: {answer.ended.detail}."
+        return ending(answer)
+    if answer.status == "competing" and then:
+        return f"This was not the value in use then. {outcome(answer)}"
     if answer.status == "competing":
         return f"This is not the value in use. {outcome(answer)}"
     if answer.status == "interim":
@@ -249,8 +324,10 @@ def former(entity: FormerEntity) -> str:
     return f"Until {day(entity.until)} this was said of {entity.entity} ({entity.detail})."
 
 
-def outcome(answer: Why) -> str:
-    """A sentence on whether a claim won, and if not, why."""
+def outcome(answer: Why, *, then: bool = False) -> str:
+    """A sentence on whether a claim won, today or `then`, and if not, why."""
+    if answer.status == "preferred" and then:
+        return "It was the one in use then."
     if answer.status == "preferred":
         return "It is the one in use."
     if not answer.selection:
@@ -259,6 +336,25 @@ def outcome(answer: Why) -> str:
     if answer.other_record:
         return f"It is not the record that speaks for its source, because {because}."
     return f"It was not chosen, because {because}."
+
+
+def searched(place: Searched) -> str:
+    """A sentence on where a search that found nothing looked, in one kind."""
+    ids = f"The ids of {place.entities:,} were searched"
+    if not place.field:
+        return f"{ids}. No address was, since no field that may be shown is named like “address” or “situs”."
+    return f"{ids}, and the field {place.field}, which {place.addressed:,} of them have."
+
+
+def while_held(arrival: Arrival) -> str:
+    """Sentences on what readers see of a release that its run held."""
+    if arrival.status != "held":
+        return _SINCE_HELD.get(arrival.status, "")
+    if arrival.values_stand:
+        return "Its values are in use. Readers still see the old data of the records that it lacks."
+    if arrival.follows_another:
+        return "Nothing of it is in use, so readers still see the old data."
+    return "Nothing of it is in use, and no earlier release of this source is."
 
 
 def enclosure(item: Enclosure) -> str:

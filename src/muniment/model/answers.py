@@ -258,6 +258,14 @@ class Amended(Answer, frozen=True, kw_only=True):
     resting_kind: str
 
 
+class Sharers(Answer, frozen=True, kw_only=True):
+    """The entities that share one token, as the lots in a zoning polygon do. Only the first are listed."""
+
+    count: int | None
+    """None if there are too many to check."""
+    entities: list[str]
+
+
 class Why(Answer, frozen=True):
     """A claim with its evidence, rule and rivals; or, with no `value`, the `reason` that there is none."""
 
@@ -302,6 +310,8 @@ class Why(Answer, frozen=True):
     refers: Referred | None = None
     stale: list[StaleInput] = []
     """What a worker cited for it, or for one of its inputs, and has since been withdrawn or repaired."""
+    shared_by: Sharers | None = None
+    """For a token that several entities share, if none was named. The rest is then told of any one of them."""
 
 
 class RecordInfo(Answer, frozen=True):
@@ -347,6 +357,12 @@ class Span(Answer, frozen=True):
     unit: str | None = None
     interpreted: bool = False
     """It rests on a reader's note, and not on the words that they cite."""
+    raw: dict[str, str] = {}
+    """The published text that it was made from. A shape's is left out."""
+    file: str | None = None
+    corrected: bool = False
+    revised: Ending | None = None
+    """How a later run stopped making this claim of its record, as a repaired rule does."""
 
 
 class History(Answer, frozen=True):
@@ -470,6 +486,8 @@ class Diff(Answer, frozen=True):
     by_field: dict[str, FieldChanges]
     """A field of another kind than the main one is named as in `sale.price`."""
     changes: list[Change]
+    selected: int | None = None
+    """How many changes have the field and the cause that were asked for, if any was. Only those are listed."""
 
 
 class Resting(Answer, frozen=True):

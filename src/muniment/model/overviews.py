@@ -16,6 +16,18 @@ class Hit(Answer, frozen=True):
     address: str | None
     kind: str | None = None
     """Of the entity. None in a store that has only one kind."""
+    near: bool = False
+    """The text is not its whole id or address, so it may be another entity than the one that was meant."""
+    retired: Literal["merged", "split"] | None = None
+
+
+class Searched(Answer, frozen=True):
+    """Where a search looked in one kind: the ids of its `entities`, and the `field` that some are `addressed` by."""
+
+    kind: str | None
+    entities: int
+    field: str | None
+    addressed: int
 
 
 class Hits(Answer, frozen=True):
@@ -24,12 +36,33 @@ class Hits(Answer, frozen=True):
     count: int
     hits: list[Hit]
     exact: bool = False
-    """The text is the whole id or token of the first, and of no other."""
+    """The text is the whole id, address or token of the first, and of no other that stands."""
     token: str | None = None
+    searched: list[Searched] = []
+    """Given only if nothing was found."""
+
+
+class Arrival(Answer, frozen=True, kw_only=True):
+    """A release that a run brought. It is SOURCE#NUMBER."""
+
+    source: str
+    number: int
+    name: str
+    address: str
+    held_because: list[str]
+    """Empty unless that run held it."""
+    values_stand: bool
+    """Only the end of the keys that it lacks was held."""
+    status: str
+    """Today's."""
+    advice: str | None
+    """What to do, if it is still held."""
+    follows_another: bool
+    comparable: bool
 
 
 class ExcerptCell(Answer, frozen=True):
-    """A published cell, and whether the claim `used` it or it is the record's `key`."""
+    """A published cell, and whether the claim `used` it, or it is a `key` that tells its record or its entity."""
 
     column: str
     text: str
@@ -64,7 +97,8 @@ class Excerpt(Answer, frozen=True):
                 return 0
             return min(abs(n - other) for other in used)
 
-        nearest = sorted(range(len(self.cells)), key=distance)[: max(_NEAR, len(used) + 1)]
+        needed = sum(cell.used or cell.key for cell in self.cells)
+        nearest = sorted(range(len(self.cells)), key=distance)[: max(_NEAR, needed + 1)]
         return {n: self.cells[n] for n in sorted(nearest)}
 
 

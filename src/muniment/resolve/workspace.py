@@ -13,6 +13,7 @@ from muniment.model.names import field_name
 from muniment.model.rules import Code
 from muniment.model.runs import Run
 from muniment.model.state import Source
+from muniment.model.typed_dates import usual_form
 from muniment.project import load
 from muniment.project.settings import ProjectSettings
 from muniment.resolve.view import StoreView
@@ -116,7 +117,9 @@ class Workspace:
         if isinstance(known_at, date):
             known_at = known_at.isoformat()
         elif known_at is not None:
-            known_at = str(known_at)
+            known_at = usual_form(str(known_at))
+        if isinstance(as_of, str):
+            as_of = usual_form(as_of)
         store = self.store_to_ask()
         day = None if as_of is None else clock.parse_day(as_of)
         return self.of_its_kind(StoreView.at(store, day, known_at))

@@ -1,11 +1,12 @@
 """A value's lineage as a tree of steps, from published bytes to the value in use."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from muniment.explain import words
 from muniment.model.answers import CaptureInfo, Locator, Over, Why
 from muniment.model.withheld import WITHHELD
-from muniment.web.render import amount, is_aggregate, is_shape, label_within, noun, speaker
+from muniment.web.render import amount, claim_url, is_aggregate, is_shape, label_within, noun, speaker
 
 RIVALS = 4
 
@@ -27,15 +28,15 @@ class LineageStep(NamedTuple):
         return 1 + max((step.depth for step in self.before), default=0)
 
 
-def lineage(answer: Why) -> LineageStep:
+def lineage(answer: Why, when: Mapping[str, str]) -> LineageStep:
     """The value in use, with a branch for its own claim and for each of the first few rivals."""
     rivals = [rival for rival in answer.competing if not rival.other_record]
     claims = [answer, *rivals[:RIVALS]]
     winner = next((claim for claim in claims if claim.status == "preferred"), None)
     if not winner:
-        return _claim(answer, answer)
-    branches = tuple(_claim(claim, answer)._replace(lost=claim is not winner) for claim in claims)
-    caption = "In use"
+        return _claim(answer, answer, when)
+    branches = tuple(_claim(claim, answer, when)._replace(lost=claim is not winner) for claim in claims)
+    caption = "In use then" if when else "In use"
     if answer.retired and answer.retired.decision.kind == "split":
         caption = "Before the split"
     return LineageStep(
@@ -47,13 +48,13 @@ def lineage(answer: Why) -> LineageStep:
     )
 
 
-def _claim(answer: Why, asked: Why) -> LineageStep:
+def _claim(answer: Why, asked: Why, when: Mapping[str, str]) -> LineageStep:
     """A claim under the one that was `asked` about, which may be of another entity."""
     if answer.reason == "purged" or (answer.reason == "erased" and answer.token):
         return LineageStep(
             "file", speaker(answer), "Purged", words.day(answer.decisions[0].time), link=f"/t/{answer.token}"
         )
-    before = tuple(_claim(item, asked) for item in answer.inputs)
+    before = tuple(_claim(item, asked, when) for item in answer.inputs)
     if answer.over:
         before = (_members(answer.over),)
     elif is_aggregate(answer):
@@ -76,8 +77,15 @@ def _claim(answer: Why, asked: Why) -> LineageStep:
         title=title,
         detail=f"by {speaker(answer)}",
         before=before,
-        link=None if answer.token == WITHHELD else f"/t/{answer.token}",
+        link=_link(answer, asked, when),
     )
+
+
+def _link(answer: Why, asked: Why, when: Mapping[str, str]) -> str | None:
+    """None for the claim whose page it is, and for one whose token is withheld."""
+    if answer.token in (WITHHELD, asked.token):
+        return None
+    return claim_url(str(answer.token), answer.entity, when)
 
 
 def _members(over: Over) -> LineageStep:

@@ -1,21 +1,25 @@
 """The pages that need no JavaScript."""
 
 from collections.abc import Iterator
-from typing import Annotated, NamedTuple
+from typing import Annotated
+from urllib.parse import parse_qsl
 
 from fastapi import APIRouter, Query, Request
 from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.responses import RedirectResponse, Response
 
 from muniment.explain.search import address_field, reads_as_address
-from muniment.model.answers import History, MemberInfo, Span, Why
+from muniment.explain.timeline import timeline
+from muniment.model.answers import History, MemberInfo, Why
 from muniment.model.tokens import meant_as_token
 from muniment.model.withheld import WITHHELD
-from muniment.support.errors import MunimentError, NotFoundError
+from muniment.support.errors import InputError, MunimentError, NotFoundError, UncheckedError
 from muniment.web import api
+from muniment.web.chart import chart
 from muniment.web.graph import lineage
+from muniment.web.looking_back import asks_again
 from muniment.web.outline import outline
-from muniment.web.render import entity_url, is_aggregate, is_shape, kind_in_link, render
+from muniment.web.render import claim_url, entity_url, is_aggregate, is_shape, kind_in_link, render, url
 from muniment.web.sharing import Viewing
 from muniment.web.viewer import Kind, Viewer, When
 
@@ -33,7 +37,7 @@ LISTED, A_FEW = 50, 8
 
 @router.get("/")
 def search(project: Viewing, q: str = "", page: Page = 1, kind: Kind = None) -> Response:
-    """The front page, or with a `kind` the list of its entities. A search with one sure answer goes straight to it."""
+    """The front page, or with a `kind` the list of its entities. A search with one exact answer goes straight to it."""
     kinds = list(project.fields_by_kind())
     is_list = bool(q.strip() or kind)
     try:
@@ -42,15 +46,18 @@ def search(project: Viewing, q: str = "", page: Page = 1, kind: Kind = None) -> 
         status = 404 if isinstance(error, NotFoundError) else 400
         return render("search", status, q=q, kind=None, kinds=kinds, found=None, error=error)
     if found.token:
-        return RedirectResponse(f"/t/{found.token}", 303)
-    if q.strip() and (found.exact or found.count == 1):
+        pasted = dict(parse_qsl(q.strip().partition("?")[2].partition("#")[0]))
+        question = {name: pasted.get(name) for name in ("as_of", "known_at", "entity")}
+        return RedirectResponse(url(f"/t/{found.token}", None, **question), 303)
+    if found.exact:
         return RedirectResponse(entity_url(found.hits[0].entity, found.hits[0].kind), 303)
     return render("search", q=q.strip(), kind=kind, kinds=kinds, found=found, page=page, listed=LISTED, error=None)
 
 
 @router.get("/e/{entity:text}")
-def entity(project: Viewing, entity: str, when: When, kind: Kind = None) -> Response:
-    """Every field of an entity, with its outline and the entities that refer to it."""
+@asks_again
+def entity(request: Request, project: Viewing, entity: str, when: When, kind: Kind = None) -> Response:
+    """Every field of an entity, with its outline, the entities that it names, and those that refer to it."""
     own = project.about(entity, None, kind, **when)
     shown = own.show(entity, **when)
     kinds = project.fields_by_kind(when.get("known_at"))
@@ -61,16 +68,20 @@ def entity(project: Viewing, entity: str, when: When, kind: Kind = None) -> Resp
             shape, drawn = answer, outline(answer.value)
             break
     address = shown.fields.get(address_field(fields) or "")
+    references = {(one.kind, one.entity): one for answer in shown.fields.values() if (one := answer.refers)}
+    named = [own.named(one, **when) for one in references.values() if one.entity]
+    referring = own.referrers(shown.entity, None, slice(A_FEW), **when)
     return render(
         "entity",
         shown=shown,
         kinds=kinds,
         when=when,
-        runs=project.log(limit=20).runs,
+        runs=project.recent_runs(),
         shape=shape,
         outline=drawn,
         address=address and address.value != WITHHELD and reads_as_address(address.value or "") and address.value,
-        referrers=own.referrers(shown.entity, None, slice(A_FEW), **when),
+        named=[one for one in named if one.values],
+        referrers=[(found, chart(found)) for found in referring],
         shared=project.shared,
         has_bundle=any(map(project.offers_bundle, shown.fields.values())),
     )
@@ -86,8 +97,16 @@ def referrers(project: Viewing, by: str, entity: str, when: When, kind: Kind = N
 
 
 @router.get("/v/{field}/{entity:text}")
+@asks_again
 def value(
-    project: Viewing, field: str, entity: str, when: When, kind: Kind = None, replay: bool = False, page: Members = None
+    request: Request,
+    project: Viewing,
+    field: str,
+    entity: str,
+    when: When,
+    kind: Kind = None,
+    replay: bool = False,
+    page: Members = None,
 ) -> Response:
     """Why an entity's field has its value. An aggregate shows a few members or, with `page`, that page of all."""
     answer = api.why(project, entity, when, field, kind)
@@ -96,14 +115,53 @@ def value(
 
 
 @router.get("/t/{token}")
-def token(project: Viewing, token: str, when: When, replay: bool = False, page: Members = None) -> Response:
-    """The same page as `value`, for the claim that a token names."""
+@asks_again
+def token(
+    request: Request,
+    project: Viewing,
+    token: str,
+    when: When,
+    entity: str | None = None,
+    replay: bool = False,
+    page: Members = None,
+) -> Response:
+    """The same page as `value`, for the claim that a token names. If many share it, `entity` says which is meant."""
     if ":" not in token:
         token = f"lin:{token}"
-    answer = project.why(token, **when)
+    answer = project.why(token, entity=entity, **when)
     if answer.reason in ("purged", "erased"):
         return render("purged", 410, answer=answer)
+    if answer.shared_by:
+        return render("sharers", answer=answer, entity=entity, when=when)
     return _value(project, answer, when, replay, page, subject={"subject": answer.token})
+
+
+def _may_be_shared(answer: Why) -> bool:
+    """Whether a claim rests on a record that came to its entity by place or address, and so may be others' too."""
+    if answer.source:
+        return bool(answer.match and answer.match.entities is not None)
+    return any(_may_be_shared(item) for item in answer.inputs if item.entity == answer.entity)
+
+
+def _bundle_link(answer: Why, when: When, subject: dict[str, str | None]) -> str:
+    """A shared token's own bundle would be about any of its entities, so this one's field is proved instead."""
+    if "field" in subject or not (answer.entity and _may_be_shared(answer)):
+        return url("/bundle", when, **subject)
+    if answer.status == "not-yet-effective" and answer.effective:
+        when = when | {"as_of": answer.effective}
+    if answer.ended and answer.effective:  # it is proved as it stood
+        when = when | {"as_of": answer.effective}
+        if answer.ended.run and answer.ended.run > 1 and answer.ended.reason not in ("replaced", "vanished", "blank"):
+            when["known_at"] = str(answer.ended.run - 1)
+    return url("/bundle", when, subject=answer.entity, field=answer.field, kind=kind_in_link(answer.kind))
+
+
+def _permanent_link(project: Viewer, answer: Why, when: When) -> str | None:
+    """A token pins the claim. Looking back, or without a token, the day and the run pin the rest of the answer."""
+    if not answer.token or answer.token == WITHHELD:
+        return entity_url(answer.entity, answer.kind, project.pinned(**when), answer.field) if answer.entity else None
+    entity = answer.entity if _may_be_shared(answer) else None
+    return claim_url(answer.token, entity, project.pinned(**when) if when else None)
 
 
 @router.get("/bundle")
@@ -131,22 +189,31 @@ def _value(
     replayed = None
     if replay and answer.token and answer.token != WITHHELD:
         replayed = api.replay(project, answer.token)
+    path, kept = f"/t/{answer.token}", {"entity": answer.entity if _may_be_shared(answer) else None}
+    if "field" in subject:
+        path, kept = entity_url(answer.entity, None, field=answer.field), {"kind": subject["kind"]}
+    in_use = next((one.token for one in (answer, *answer.competing) if one.status == "preferred"), None)
     return render(
         "value",
+        path=path,
+        kept=kept,
+        permanent=_permanent_link(project, answer, when),
+        bundle=_bundle_link(answer, when, subject),
+        runs=project.recent_runs(),
+        in_use=in_use,
         answer=answer,
         when=when,
-        graph=lineage(answer) if answer.token and answer.reason != "withheld" else None,
+        graph=lineage(answer, when) if answer.token and answer.reason != "withheld" else None,
         evidence=[(claim, project.excerpts_of(claim), project.offers_file(claim)) for claim in _quoted(answer)],
         outline=drawn,
         kinds=kinds,
         members=_members(answer, page),
         page=page,
         listed=LISTED,
-        events=_events(past.history),
+        events=timeline(past.history),
         incomplete=bool(past.purged),
         cut_short=past.cut_short.get(answer.field),
         replayed=replayed,
-        subject=subject,
         shared=project.shared,
         has_bundle=project.offers_bundle(answer),
     )
@@ -170,19 +237,6 @@ def _quoted(answer: Why) -> Iterator[Why]:
         yield answer
     for item in answer.inputs:
         yield from _quoted(item)
-
-
-class Event(NamedTuple):
-    date: str
-    ends: bool
-    span: Span
-
-
-def _events(spans: list[Span]) -> list[Event]:
-    """Newest first. On one day, what ended comes before what took its place."""
-    events = [Event(span.effective, False, span) for span in spans]
-    events += [Event(span.ended.date or span.last_confirmed, True, span) for span in spans if span.ended]
-    return sorted(events, key=lambda one: (one.date, one.span.effective, one.ends), reverse=True)
 
 
 @router.get("/health")
@@ -211,22 +265,53 @@ def quarantine(
 @router.get("/runs")
 def runs(project: Viewing, known_at: str | None = None) -> Response:
     """The ledger's runs, newest first."""
-    return render("runs", runs=project.log(limit=LISTED, known_at=known_at).runs)
+    return render("runs", runs=project.log(limit=LISTED, known_at=known_at).runs, shared=project.shared)
 
 
 @router.get("/runs/{run}")
-def run(project: Viewing, run: str, page: Page = 1) -> Response:
-    """One run, with the values that it changed or the tiles that it made."""
+def run(project: Viewing, run: str, page: Page = 1, field: str | None = None, cause: str | None = None) -> Response:
+    """One run: the releases that it brought or held, and the values that it changed or the tiles that it made."""
     [found] = project.log(limit=1, known_at=run).runs
     made = diff = error = None
     if found.kind.startswith("tiles"):
         made = project.tiles_of_run(found.position)
     if not found.about:
         try:
-            diff = api.diff(project, str(found.position), None, page * LISTED)
+            with project.heavy:
+                diff = project.diff_runs(str(found.position), None, limit=page * LISTED, field=field, cause=cause)
         except NotFoundError as purged:
             error = purged
-    return render("run", run=found, made=made, diff=diff, error=error, page=page, listed=LISTED)
+    return render(
+        "run",
+        run=found,
+        arrivals=project.arrivals(found.position),
+        made=made,
+        diff=diff,
+        only={"field": field or "", "cause": cause or ""},
+        error=error,
+        page=page,
+        listed=LISTED,
+    )
+
+
+@router.get("/releases")
+def releases(project: Viewing, source: str | None = None, before: str = "", after: str = "") -> Response:
+    """Two releases of a source compared: by default its newest, and the one before that."""
+    if not source:
+        return render("releases", source=None, sources=project.release_counts(), found=None)
+    choices = []
+    for one in project.releases(source):
+        status = "" if one.status == "accepted" else f" ({one.status})"
+        choices.append((f"{source}#{one.number + 1}", f"{one.date}, {one.name}{status}"))
+    named = [before, after or source] if before else [after or source]
+    found = error = None
+    try:
+        with project.heavy:
+            found = project.diff_releases(*named, limit=2 * LISTED)
+    except (InputError, NotFoundError, UncheckedError) as problem:
+        error = problem
+    given = {"source": source, "before": before, "after": after, "choices": choices, "most": 2 * LISTED}
+    return render("releases", found=found, error=error, **given)
 
 
 @router.get("/api")

@@ -1,14 +1,20 @@
-"""A reference followed backwards: the entities that name one, such as a parcel's sales."""
+"""An entity's related things: those that name it, such as a parcel's sales, and those that it names."""
 
+import re
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
+from muniment.explain.citations import rests_on_a_note
 from muniment.model.answers import Answer
 from muniment.model.rules import Aggregate
+from muniment.model.state import FieldDefinition
 from muniment.resolve.entities import Entity, EntityResolver
 from muniment.resolve.find import find_entity
 from muniment.resolve.view import StoreView
 
-_COLUMNS = 4
+_COLUMNS, _NAMED_VALUES = 4, 12
+_MOST_BY_DATE = 100
+"""To order by date takes reading them all, so longer lists are in order of id."""
 Shows = Callable[[str, str], bool]
 """Says of a kind and one of its fields whether the visitor may see the values."""
 
@@ -29,6 +35,44 @@ class Referrers(Answer, frozen=True):
     units: dict[str, str | None]
     """Of the fields whose values are given."""
     listed: list[ReferringEntity]
+    dated_by: str | None = None
+    """The field by which they are listed, latest first. Without one, they are in order of id."""
+    amount: str | None = None
+    """The first of the fields that holds money."""
+
+
+class NamedValue(NamedTuple):
+    """One value of an entity that another names."""
+
+    field: str
+    value: str | None
+    unit: str | None
+    source: str | None = None
+    interpreted: bool = False
+
+
+class Named(NamedTuple):
+    """An entity that another names, such as a parcel's district, with the values that sources state of it."""
+
+    kind: str
+    entity: str
+    values: list[NamedValue]
+
+
+def named(view: StoreView, entity: str, shows: Shows) -> Named:
+    """An entity of the view's kind. Its aggregates are left to its own page, since they may take long."""
+    here, _, id = entity.partition("/")
+    fields = _stated_fields(view, here, shows)[:_NAMED_VALUES]
+    names = [field.name for field in fields]
+    resolver = EntityResolver(view.about(*names), here, [id], names)
+    values = []
+    for field in fields:
+        value = NamedValue(field.name, None, field.unit)
+        for claim in resolver.claims(id, field.name)[:1]:
+            source = claim.source_name or "a correction"
+            value = value._replace(value=claim.value, source=source, interpreted=rests_on_a_note(claim))
+        values.append(value)
+    return Named(view.kind_name, entity, values)
 
 
 def referrers(view: StoreView, given: str, by: str | None, window: slice, shows: Shows) -> list[Referrers]:
@@ -64,15 +108,33 @@ def _ids(resolver: EntityResolver, entity: Entity, kind: str, field: str) -> lis
     return view.recent(("referrers", entity, kind, field), find)
 
 
-def _listed(view: StoreView, here: str, reference: str, ids: list[str], window: slice, shows: Shows) -> Referrers:
-    left_out = {reference, *view.unknown_fields(here)}
+def _stated_fields(view: StoreView, here: str, shows: Shows) -> list[FieldDefinition]:
+    unknown = view.unknown_fields(here)
     stated = [field for field in view.state.fields if not (field.across or field.type == "geometry")]
-    columns = [field for field in stated if field.name not in left_out and shows(view.kind, field.name)][:_COLUMNS]
-    names = [field.name for field in columns]
-    resolver = EntityResolver(view.about(*names), here, ids[window], names)
+    return [field for field in stated if field.name not in unknown and shows(view.kind, field.name)]
+
+
+def _listed(view: StoreView, here: str, reference: str, ids: list[str], window: slice, shows: Shows) -> Referrers:
+    fields = [field for field in _stated_fields(view, here, shows) if field.name != reference]
+    dates = [field for field in fields if field.type in ("date", "timestamp")][:1]
+    amounts = [field for field in fields if re.fullmatch("[A-Z]{3}", field.unit or "")][:1]
+    if dates:
+        fields = [*dates, *amounts, *(field for field in fields if field not in (*dates, *amounts))]
+    units = {field.name: field.unit for field in fields[:_COLUMNS]}
+    if not dates or len(ids) > _MOST_BY_DATE:
+        return Referrers(view.kind_name, reference, len(ids), units, _with_values(view, here, ids[window], list(units)))
+
+    dated_by = dates[0].name
+    listed = _with_values(view, here, ids, list(units))
+    listed.sort(key=lambda one: one.values[dated_by] or "", reverse=True)
+    amount = next((field.name for field in amounts), None)
+    return Referrers(view.kind_name, reference, len(ids), units, listed[window], dated_by=dated_by, amount=amount)
+
+
+def _with_values(view: StoreView, here: str, ids: list[str], names: list[str]) -> list[ReferringEntity]:
+    resolver = EntityResolver(view.about(*names), here, ids, names)
     listed = []
-    for id in ids[window]:
+    for id in ids:
         values = {name: next((claim.value for claim in resolver.claims(id, name)), None) for name in names}
         listed.append(ReferringEntity(f"{here}/{id}", values))
-    units = {field.name: field.unit for field in columns}
-    return Referrers(view.kind_name, reference, len(ids), units, listed)
+    return listed

@@ -35,6 +35,11 @@ def entity_url(
     return url(f"{start}/{entity_path(entity)}", when, kind=kind_in_link(kind), **query)
 
 
+def claim_url(token: str, entity: str | None = None, when: Mapping[str, str] | None = None) -> str:
+    """The link to a claim's page. It names the entity, since many may share one token."""
+    return url(f"/t/{token}", when, entity=entity)
+
+
 def entity_path(entity: str) -> str:
     """An entity as the end of a link's path."""
     jurisdiction, _, id = entity.partition("/")
@@ -109,7 +114,7 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.globals.update(words=words, url=url, entity_url=entity_url, amount=amount, speaker=speaker)
-_TEMPLATES.globals.update(entity_path=entity_path, kind_in_link=kind_in_link, noun=noun)
+_TEMPLATES.globals.update(entity_path=entity_path, claim_url=claim_url, kind_in_link=kind_in_link, noun=noun)
 _TEMPLATES.globals.update(is_aggregate=is_aggregate, label_within=label_within)
 _TEMPLATES.globals.update(dissenters=dissenters, disputed=DISPUTED, pairs=zip, when={}, WITHHELD=WITHHELD)
 _TEMPLATES.filters.update(

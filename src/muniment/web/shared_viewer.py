@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from muniment.explain.describe import describe_purged
 from muniment.explain.every_kind import kind_shown, kinds_asked
-from muniment.explain.search import address_field, search_kinds, token_in
+from muniment.explain.search import address_field, hits_of_token, search_kinds, token_in
 from muniment.explain.secrecy import WithheldError, secrecy_of
 from muniment.explain.shading import Shading, shape_field
 from muniment.explain.withholding import Withholding
@@ -26,7 +26,7 @@ from muniment.resolve.locators import FoundClaim, claims_named
 from muniment.resolve.marks import Secret
 from muniment.resolve.view import StoreView, find_run
 from muniment.support.errors import MunimentError, NotFoundError, PurgedError
-from muniment.web.referrers import Referrers, referrers
+from muniment.web.referrers import Named, Referrers, named, referrers
 from muniment.web.tiles import TileServer
 from muniment.web.viewer import SKETCH, Viewer, drawing_of
 
@@ -35,6 +35,8 @@ _WITHOUT_CELLS = (
     "heavy",
     "fields",
     "fields_by_kind",
+    "pinned",
+    "recent_runs",
     "kind_drawn",
     "extents",
     "runs_in_view",
@@ -91,15 +93,13 @@ class SharedViewer:
 
     def search(self, text: str, *, limit: int | None = None) -> o.Hits:
         if token := token_in(text):
-            answer = self.why(token)
-            kind = answer.kind if self._view.whole.kinds else None
-            return o.Hits(1, [o.Hit(answer.entity, None, kind)], exact=True, token=answer.token)
+            return hits_of_token(self.why(token), limit, names_kinds=bool(self._view.whole.kinds))
         views = self._viewer._kinds_asked()
         secret = [view for view in views if self._withholds_addresses(view)]
         found = search_kinds(views, text, limit, lambda view: view not in secret)
         unnamed = set(map(kind_shown, secret))
         hits = [replace(hit, address=WITHHELD) if hit.kind in unnamed else hit for hit in found.hits]
-        return o.Hits(found.count, hits, found.exact)
+        return replace(found, hits=hits)
 
     def _withholds_addresses(self, view: StoreView) -> bool:
         return self._secrecy.of_field(view.kind, address_field(view.fields) or "") is Secret.VALUE
@@ -109,7 +109,7 @@ class SharedViewer:
         with _discreetly():
             return self._withhold.shown(self._viewer.show(entity, **when))
 
-    def why(self, subject: str, field: str | None = None, **when: str) -> a.Why:
+    def why(self, subject: str, field: str | None = None, *, entity: str | None = None, **when: str) -> a.Why:
         if field is not None:
             self._check(subject, field, when)
         else:
@@ -119,7 +119,7 @@ class SharedViewer:
             except PurgedError:
                 return self._withhold.why(describe_purged(self._view, subject))
         with _discreetly():
-            return self._withhold.why(self._viewer.why(subject, field, **when))
+            return self._withhold.why(self._viewer.why(subject, field, entity=entity, **when))
 
     def history(self, entity: str, field: str | None = None, *, known_at: str | None = None) -> a.History:
         kind = self._check(entity, field, {"known_at": known_at}).kind
@@ -130,6 +130,15 @@ class SharedViewer:
         view = self._check(entity, None, when)
         with _discreetly():
             return referrers(view, entity, by, window, self._secrecy.has_plain_values)
+
+    def named(self, referred: a.Referred, **when: str) -> Named:
+        view = self._viewer.of_kind(referred.kind)._workspace.view(when.get("as_of"), when.get("known_at"))
+        with _discreetly():
+            return named(view, str(referred.entity), self._secrecy.has_plain_values)
+
+    @_discreetly()
+    def arrivals(self, run: int) -> list[o.Arrival]:
+        return list(map(self._withhold.arrival, self._viewer.arrivals(run)))
 
     def conflicts(self, field: str | None, *, other_records: bool, limit: int, **when: str) -> a.Conflicts:
         self._check(None, field, when)
@@ -142,11 +151,11 @@ class SharedViewer:
         with _discreetly():
             return self._withhold.quarantine(self._viewer.quarantine(source, field, limit=limit))
 
-    def diff_runs(self, before: str | None, after: str | None, *, limit: int) -> a.Diff:
+    def diff_runs(self, before: str | None, after: str | None, *, limit: int, **only: str | None) -> a.Diff:
         for run in filter(None, (before, after)):
             find_run(self._view.store, run)
         with _discreetly():
-            return self._withhold.diff(self._viewer.diff_runs(before, after, limit=limit))
+            return self._withhold.diff(self._viewer.diff_runs(before, after, limit=limit, **only))
 
     @_discreetly()
     def health(self) -> o.Health:

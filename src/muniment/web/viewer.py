@@ -12,15 +12,18 @@ from typing import Annotated, NamedTuple, Self
 from fastapi import Depends, Query
 
 from muniment.api import Project
+from muniment.explain.arrivals import arrivals
 from muniment.explain.excerpt import page_of
 from muniment.explain.shading import Shading, shading, shape_field
-from muniment.model.answers import Why
+from muniment.model.answers import Referred, Why
+from muniment.model.captures import Capture
 from muniment.model.names import MAIN
-from muniment.model.overviews import Excerpts, ShadeBy
+from muniment.model.overviews import Arrival, Excerpts, ShadeBy
 from muniment.model.rules import Code
 from muniment.model.runs import Run
 from muniment.model.state import FieldDefinition
 from muniment.model.tiles import ZOOMS, Drawing, GeoJSON, Tileset
+from muniment.model.typed_dates import usual_form
 from muniment.resolve.find import find_entity, kind_meant, kinds_with
 from muniment.resolve.view import StoreView
 from muniment.resolve.workspace import Workspace
@@ -35,11 +38,12 @@ from muniment.tiles.grid import Bounds
 from muniment.tiles.index import index_of
 from muniment.tiles.questions import find_stale, store_to_ask
 from muniment.tiles.runs import find_tile_run, rests_on_purged
-from muniment.web.referrers import Referrers, referrers
+from muniment.web.referrers import Named, Referrers, named, referrers
 from muniment.web.tiles import TileServer
 
 SKETCH, MOST_SKETCHED = "-", 250_000
 _STALE_SECONDS = 60
+_RECENT_RUNS = 20
 
 
 class _Sketch(NamedTuple):
@@ -112,6 +116,37 @@ class Viewer(Project):
         """The entities whose references lead to one: by each reference, or only `by` the one written KIND.FIELD."""
         view = self._workspace.view(when.get("as_of"), when.get("known_at"))
         return referrers(view, entity, by, window, lambda kind, field: True)
+
+    def named(self, referred: Referred, **when: str) -> Named:
+        """The entity that a reference leads to, with the values that sources state of it."""
+        view = self.of_kind(referred.kind)._workspace.view(when.get("as_of"), when.get("known_at"))
+        return named(view, str(referred.entity), lambda kind, field: True)
+
+    def pinned(self, **when: str) -> dict[str, str]:
+        """The same question, as a day and a run, so that no later run or day changes its answer."""
+        view = self._workspace.view(when.get("as_of"), when.get("known_at"))
+        return {"as_of": view.as_of, "known_at": str(view.position)}
+
+    def recent_runs(self) -> list[tuple[int, str, str]]:
+        """The number, kind and time of each of the last few runs, newest first."""
+        view = self._workspace.view()
+        runs = map(view.run, range(view.position, max(view.position - _RECENT_RUNS, 0), -1))
+        return [(run.position, run.kind, run.time) for run in runs]
+
+    def arrivals(self, run: int) -> list[Arrival]:
+        """The releases that a run brought."""
+        return arrivals(self._workspace.view(), run)
+
+    def releases(self, source: str) -> list[Capture]:
+        """A source's captures whose bytes the store has, newest first."""
+        captures = [capture for capture in self._workspace.view().source(source).captures if not capture.is_gone]
+        return sorted(captures, key=lambda capture: capture.order, reverse=True)
+
+    def release_counts(self) -> dict[str, int]:
+        """The sources that have releases to compare, and how many."""
+        sources = (one for one in self._workspace.view().every_source() if not one.definition.options.document)
+        counts = {source.name: sum(not capture.is_gone for capture in source.captures) for source in sources}
+        return {name: count for name, count in counts.items() if count > 1}
 
     def excerpts_of(self, claim: Why) -> Excerpts:
         """A claim's published record and lookup row. Both are None for a claim that no capture made."""
@@ -218,7 +253,11 @@ def _sketch(view: StoreView) -> _Sketch:
 
 async def _when(as_of: str = "", known_at: str = "") -> dict[str, str]:
     """A date in the world, and a time or run of the ledger. Both default to now."""
-    return {name: given for name, given in (("as_of", as_of), ("known_at", known_at)) if given.strip()}
+    when = {name: given for name, given in (("as_of", as_of), ("known_at", known_at)) if given.strip()}
+    for name, given in when.items():
+        with suppress(InputError):  # it is raised again by the question, where a page can ask which was meant
+            when[name] = usual_form(given)
+    return when
 
 
 When = Annotated[dict[str, str], Depends(_when)]

@@ -13,7 +13,7 @@ from muniment.cli.options import as_of, known_at, limit
 from muniment.cli.phrases import cells, decision_in_words, entity_of, of_kind, place, some_names
 from muniment.cli.shell import command
 from muniment.cli.text import grid, more
-from muniment.explain.words import clipped
+from muniment.explain.words import clipped, searched
 from muniment.model import clock, tokens
 from muniment.model.answers import Conflicts, History, Impact, Quarantine, Rival
 from muniment.model.canonical import short
@@ -25,7 +25,12 @@ from muniment.support.errors import counted
 def _search_lines(found: Hits) -> Iterator[str]:
     if not found.count:
         yield "Nothing matches."
-    yield from grid([[of_kind(hit.kind, hit.entity), hit.address] for hit in found.hits])
+    for looked in found.searched:
+        yield f"{looked.kind}: {searched(looked)}" if looked.kind else searched(looked)
+    rows = [
+        [of_kind(hit.kind, hit.entity), hit.address, hit.retired, "near" if hit.near else None] for hit in found.hits
+    ]
+    yield from grid(rows)
     yield from more(len(found.hits), found.count)
 
 

@@ -58,6 +58,7 @@ def why_lines(answer: Why) -> Iterator[str]:
     by_stance = _by_stance(answer)
     outcome = "preferred" if answer.status == "preferred" else "lost"
     parts: dict[str, Iterable[str | None]] = {
+        "shared": _shared(answer),
         "retired": _retired(answer.retired),
         "was of": [f"{one.entity} until {one.until}: {one.detail}" for one in answer.formerly],
         "ended": _ended(answer),
@@ -142,6 +143,15 @@ def _by_stance(answer: Why) -> dict[str, list[Why]]:
 def _ended(answer: Why) -> Iterator[str]:
     if ended := answer.ended:
         yield ", ".join(filter(None, (ended.date, f"{ended.reason}: {ended.detail}")))
+    if words.renewal(answer):
+        yield words.ending(answer, with_detail=False)
+
+
+def _shared(answer: Why) -> Iterator[str]:
+    if sharers := answer.shared_by:
+        count = f"{sharers.count:,}" if sharers.count else "many"
+        yield f"{count} entities share this token, such as {', '.join(sharers.entities[:3])}"
+        yield "what follows is told of one of them; name yours with --entity"
 
 
 def _show_lines(shown: Shown) -> Iterator[str]:
@@ -310,6 +320,7 @@ def _silence(silence: Silence) -> str:
 )
 @click.argument("subject", metavar="ENTITY|TOKEN")
 @click.argument("field", required=False, shell_complete=complete.fields)
+@click.option("--entity", metavar="ENTITY", help="Which of the entities that share a token is meant.")
 @as_of
 @known_at
 def why(project: Project, **options: Any) -> Why:
