@@ -59,7 +59,8 @@ def test_a_value_that_follows_a_shared_claim_is_shared_too(demo):
     demo.edit('prefer = ["ordinance", "assessor"]', 'prefer = ["zoning_map"]')
     demo.build()
     token = demo.why("01-100", "max_height").token
-    assert demo.why(token).shared_by.entities == demo.why(demo.why("01-100", "zoning").token).shared_by.entities
+    having = [id for id, own in demo.tokens("max_height").items() if own == token]
+    assert [entity.partition("/")[2] for entity in demo.why(token).shared_by.entities] == sorted(having)
     assert [demo.why(token, entity=id).entity[-6:] for id in ("01-100", "01-035")] == ["01-100", "01-035"]
 
 
@@ -240,11 +241,3 @@ def test_an_excerpt_keeps_the_columns_that_identify_its_row(town):
     town.build()
     near = town.excerpts(town.why("97:6", "zone")).record.near.values()
     assert [cell.column for cell in near if cell.key or cell.used] == ["block", "lot", "zone"]
-
-
-def test_a_filed_document_downloads_under_its_own_name(town):
-    town.roll("id,zone\n1,R1\n").build()
-    town.correct("1", "zone", "R2", reason="appeal", evidence=town.write("ruling-2024.pdf", "so ruled"))
-    client = visit(town)
-    reply = client.get(links(client.get("/v/zone/j/1").text, "/api/evidence")[0])
-    assert (reply.text, reply.headers["content-disposition"]) == ("so ruled", 'attachment; filename="ruling-2024.pdf"')

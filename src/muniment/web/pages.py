@@ -18,8 +18,8 @@ from muniment.web import api
 from muniment.web.chart import chart
 from muniment.web.graph import lineage
 from muniment.web.looking_back import asks_again
-from muniment.web.outline import outline
-from muniment.web.render import claim_url, entity_url, is_aggregate, is_shape, kind_in_link, render, url
+from muniment.web.outline import figures, outline
+from muniment.web.render import claim_url, entity_url, is_aggregate, kind_in_link, render, url
 from muniment.web.sharing import Viewing
 from muniment.web.viewer import Kind, Viewer, When
 
@@ -183,9 +183,6 @@ def _value(
     past = History(answer.entity, [])
     if field and answer.entity:
         past = project.within(answer.kind).history(answer.entity, answer.field, known_at=known_at)
-    drawn = None
-    if field and field.type == "geometry" and answer.value and is_shape(answer.value):
-        drawn = outline(answer.value)
     replayed = None
     if replay and answer.token and answer.token != WITHHELD:
         replayed = api.replay(project, answer.token)
@@ -205,7 +202,7 @@ def _value(
         when=when,
         graph=lineage(answer, when) if answer.token and answer.reason != "withheld" else None,
         evidence=[(claim, project.excerpts_of(claim), project.offers_file(claim)) for claim in _quoted(answer)],
-        outline=drawn,
+        figures=figures(answer, past.history),
         kinds=kinds,
         members=_members(answer, page),
         page=page,
