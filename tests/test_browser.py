@@ -87,6 +87,27 @@ def test_from_the_map_to_the_cell(visit, built_demo):
     centre_on(page, built_demo, "03-022", "shape", "/map/runs")
     page.locator("canvas").hover()
     expect(page.locator("#status")).to_contain_text("run 3, stale")
+    position = page.url.partition("#")[2]
+    page.locator("canvas").click()
+    expect(page.get_by_role("status")).to_contain_text("It is stale")
+    page.go_back()
+    expect(page.locator("#map[data-ready]")).to_be_visible()
+    page.get_by_role("link", name="Parcels").click()
+    expect(page).to_have_url(re.compile("/map#" + re.escape(position) + "$"))
+
+
+def test_a_town_is_seen_from_afar_and_a_command_is_copied_in_the_dark(visit, built_demo):
+    page = visit(built_demo, "/health", color_scheme="dark", permissions=["clipboard-read", "clipboard-write"])
+    assert max(map(int, re.findall(r"\d+", page.evaluate("getComputedStyle(document.body).backgroundColor")))) < 64
+    page.get_by_role("button", name="Copy").last.click()
+    expect(page.get_by_role("button", name="Copied")).to_be_visible()
+    assert page.evaluate("navigator.clipboard.readText()") == 'muniment revert 2 --reason "…"'
+    with page.expect_response(re.compile("/api/dots")):
+        page.goto("/map?by=disagreement#4/43.906/-72.65")
+    page.wait_for_load_state("networkidle")
+    expect(page.locator("#map[data-ready]")).to_be_visible()
+    page.locator("canvas").hover()
+    expect(page.locator("#status")).to_contain_text("Sources disagree")
 
 
 def test_no_page_is_wider_than_a_phone(visit, built_demo):
@@ -102,6 +123,7 @@ def test_no_page_is_wider_than_a_phone(visit, built_demo):
         "/runs/5",
         "/api",
         "/map",
+        "/map/tile?tileset=parcels&tile=14/4885/5963",
         *values,
     ):
         page.goto(path)

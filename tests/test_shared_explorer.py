@@ -13,7 +13,8 @@ from samples import pdf
 from starlette.testclient import TestClient
 
 from muniment import InputError, MunimentError
-from muniment.web import api, explorer, maps, pages, sharing, viewer
+from muniment.web import explorer, pages, sharing, viewer
+from muniment.web.app import ROUTERS
 
 PROJECT = """
 [fields]
@@ -117,6 +118,7 @@ def links_to_everything(town):
     found += ["/api/legend?field=owner", "/api/legend?field=shouted", "/api/bundle?subject=1"]
     found += ["/referrers/sale.parcel/j/1", "/api/referrers?entity=1"]
     found += ["/releases?source=roll", "/runs/2?field=note&cause=rule", "/v/note/j/1?known_at=04/01/2026"]
+    found += [f"/map/tile?tileset=named&tile={TILE}", "/api/dots?field=owner", "/map?field=*"]
     found += ["/bundle?subject=1", "/bundle?subject=2&field=owner"]
     found += ["/api/tiles/named/runs?zoom=14&west=-73&south=43&east=-72&north=44", f"/api/tiles/named/{TILE}/why"]
     found += [f"/api/tiles/named/{TILE}", f"/api/tiles/plain/{TILE}/shades?field=owner&by=value"]
@@ -151,7 +153,7 @@ def all_that_is_said(client, links):
 
 
 def test_no_route_gives_a_secret_or_a_token_that_would_test_a_guess_at_one(marked):
-    links, routes = links_to_everything(marked), [*api.router.routes, *pages.router.routes, *maps.router.routes]
+    links, routes = links_to_everything(marked), [route for router in ROUTERS for route in router.routes]
     assert {route.path for route in routes} >= sharing.SHARED_ROUTES
     for route in routes:
         assert any(route.path_regex.match(one.partition("?")[0]) for one in links), f"nothing asks for {route.path}"

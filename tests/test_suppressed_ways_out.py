@@ -15,8 +15,7 @@ from standin import Server
 
 from muniment.cli import app
 from muniment.deliver.views import VIEWS
-from muniment.web import api, maps, pages
-from muniment.web.app import explorer
+from muniment.web.app import ROUTERS, explorer
 
 ASKED = {
     "build": ["--plan"],
@@ -141,7 +140,7 @@ def test_no_route_shows_the_name_even_to_one_who_is_shown_everything(suppressed)
         **dict.fromkeys(("z", "x", "y", "zoom"), (0,)),
     }
     client, statuses = TestClient(explorer(town, show_everything_to="anyone")), set()
-    for route in (*api.router.routes, *pages.router.routes, *maps.router.routes):
+    for route in (route for router in ROUTERS for route in router.routes):
         for path, parameters in requests_to(route, values):
             reply = client.get(path, params=parameters)
             statuses.add(reply.status_code)

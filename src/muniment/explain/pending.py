@@ -11,6 +11,7 @@ from muniment.explain.describe_runs import describe_decision
 from muniment.explain.doubts import doubts
 from muniment.explain.every_kind import kind_shown, kinds_asked
 from muniment.explain.lapses import LapseWording
+from muniment.explain.needs import IF_WHOLE
 from muniment.explain.succeeded import succeeded
 from muniment.explain.unmatched import unmatched
 from muniment.model import clock
@@ -81,17 +82,24 @@ def held_of(view: StoreView, source: Source) -> Iterator[Held]:
 
 def _way_on(view: StoreView, source: Source, capture: Capture, hold: Hold) -> str:
     accept = f'`muniment accept {source.name} --reason "…"`'
-    build = "build again with --refresh" if capture.origin and hold.basis else "build again"
+    refresh = " --refresh" if capture.origin and hold.basis else ""
+    build = f"run `muniment build {source.name}{refresh}`"
+    again = f"fetch it again: {build}" if capture.origin else f"get the file again, and {build}"
     if capture.undoes:
         later = whose(view.run(capture.undoes))
         return f"A later file came in {later}. {CATCH_UP} If this file is the right one, run {accept}."
     if hold.cut:
-        again = f"{build.capitalize()}." if capture.origin else f"Get the file again, and {build}."
+        again = f"{again[0].upper()}{again[1:]}."
         if hold.readable:
-            return f"{again} If it is whole as it is, run {accept}."
+            return f"{again} {IF_WHOLE}, run {accept}."
         return again
     if hold.readable:
-        return f"If it is right, run {accept}, with --partial if it is only a part."
+        if_right = f"If it is right, run {accept}, with --partial if it is only a part."
+        if capture.stamps:  # a worker's run is no file to get again
+            return if_right
+        # A file that was cut between two rows shows no sign of it, so accepting is never the first thing offered.
+        look = f"See what it would change with `muniment diff {source.name}`."
+        return f"{look} If it is damaged or incomplete, {again}. {if_right}"
     return f"Mend that, and {build}."
 
 

@@ -28,15 +28,20 @@ from muniment.support.work import in_order
 _Group = tuple[Source | None, str | None, pa.Table]
 
 
-def quarantine(views: Sequence[StoreView], source: str | None, field: str | None, limit: int | None) -> Quarantine:
-    """What these kinds have in quarantine, of one source or field or of all. `limit` bounds only what is listed."""
+def quarantine(
+    views: Sequence[StoreView], source: str | None, field: str | None, limit: int | None, reason: str | None = None
+) -> Quarantine:
+    """What these kinds have in quarantine, of one source, field or reason or of all. `limit` bounds only the list."""
     if source:
         views = [_kind_of(views, source, field)]
     counts: list[QuarantineCount] = []
     items: list[Quarantined] = []
     for view in views:
         kind = kind_shown(view)
-        for one, name, rows in _groups(view, source, field):
+        for one, name, group in _groups(view, source, field):
+            rows = group
+            if reason:
+                rows = group.filter(pc.equal(group["reason"], reason))
             for pair in pc.value_counts(rows["reason"]).to_pylist():
                 counts.append(QuarantineCount(one.name if one else None, name, pair["values"], pair["counts"], kind))
             room = None if limit is None else limit - len(items)

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from muniment.explain.conflicts import disputed
+from muniment.explain.steps import steps_of
 from muniment.model.overviews import Legend, Shade, ShadeBy
 from muniment.model.rules import NUMERIC
 from muniment.model.withheld import WITHHELD
@@ -19,10 +20,14 @@ from muniment.support.sql import literal, quoted
 
 KINDS, STEPS = 10, 6
 DISPUTED, UNDISPUTED = "Sources disagree", "No disagreement"
+ANY_FIELD = "*"
+"""In place of a field's name, for a map of disagreement about any of them."""
+NO_VALUE = -1
+"""The shade of an entity that has a shape, and no value."""
 
 
 class Shading(NamedTuple):
-    """A map's legend, and a table with the `id` and the `shade` of each entity."""
+    """A map's legend, and a table of the entities that have a shape: their `id` and `shade`, and an `x` and `y`."""
 
     legend: Legend
     shades: pa.Table
@@ -33,7 +38,7 @@ class Shading(NamedTuple):
         return int(self.shades.nbytes)
 
     def of(self, entities: Sequence[str]) -> dict[str, int]:
-        """The place in the legend of each of these entities that has a shade."""
+        """The place in the legend, or NO_VALUE, of each of these entities that has a shape."""
         own = self.shades.filter(pc.is_in(self.shades["id"], texts(entities)))
         return dict(zip(own["id"].to_pylist(), own["shade"].to_pylist(), strict=True))
 
@@ -47,31 +52,19 @@ def shape_field(view: StoreView) -> str:
 
 
 def shading(view: StoreView, field: str, by: ShadeBy) -> Shading:
-    """A legend for one field, and the shade of each entity that has both a shape and a value."""
-    kind, shape = view.fields[field].type, shape_field(view)
-    names = list(dict.fromkeys([field, shape]))
+    """A legend for one field, or for disagreement about ANY_FIELD, and the shade of each entity that has a shape."""
+    shape = shape_field(view)
+    if field == ANY_FIELD:
+        coloured, asked = shape, list(view.fields)
+    else:
+        coloured, asked = field, [field]
+    kind = view.fields[coloured].type
     if (kind, by) == ("geometry", "value"):
         raise InputError(f"{field} is a shape, which has no colour.", "Colour it by source, or choose another field.")
     with Database() as db:
-        preferred = db.stream(schema_of(names), lambda: preferred_batches(view, names, tokens=False))
-        value, source, disputes = quoted(f"{field}.value"), quoted(f"{field}.source"), ""
-        if by == "value":
-            label = value
-        elif by == "source":
-            label = f"coalesce({source}, 'A correction or a calculation')"
-        else:
-            disputes = f"LEFT JOIN {db.name(disputed(view, field))} USING (jurisdiction, entity)"
-            label = f"""if("values" IS NULL, '{UNDISPUTED}', '{DISPUTED}')"""
-        has_value = f"{value} IS NOT NULL"
-        if view.blobs.mask:
-            has_value = f"{value} <> {literal(WITHHELD)}"
-        db.rows(
-            f"""CREATE TEMP TABLE drawn AS SELECT jurisdiction || '/' || entity AS id,
-            CASE WHEN {has_value} THEN {label} END AS label
-            FROM {preferred} {disputes} WHERE {quoted(f"{shape}.value")} IS NOT NULL"""
-        )
+        _label_entities(db, view, coloured, by, asked)
         ordered = by == "value" and kind in (*NUMERIC, "date", "timestamp")
-        classes = _steps(kind in NUMERIC) if ordered else _kinds(by)
+        classes = _steps(db, numeric=kind in NUMERIC) if ordered else _kinds(by)
         db.rows(f"CREATE TEMP TABLE classes AS {classes}")
         rows = db.rows(
             """SELECT arg_min(label, place), arg_max(label, place), sum(entities) FROM classes
@@ -79,9 +72,37 @@ def shading(view: StoreView, field: str, by: ShadeBy) -> Shading:
         )
         [(without,)] = db.rows("SELECT count(*) FROM drawn WHERE label IS NULL")
         dense = "SELECT label, dense_rank() OVER (ORDER BY shade) - 1 AS shade FROM classes"
-        shades = db.table(f"SELECT id, shade::TINYINT AS shade FROM drawn JOIN ({dense}) USING (label)")
+        shades = db.table(
+            f"""SELECT id, coalesce(shade, {NO_VALUE})::TINYINT AS shade, x, y
+            FROM drawn LEFT JOIN ({dense}) USING (label)"""
+        )
     labels = [Shade(_label(low, high, ordered=ordered), count) for low, high, count in rows]
     return Shading(Legend(field=field, by=by, ordered=ordered, shades=labels, without=without), shades)
+
+
+def _label_entities(db: Database, view: StoreView, field: str, by: ShadeBy, disputable: Sequence[str]) -> None:
+    """Make the table `drawn`. An entity's place is the first point of its shape, which is near enough from afar."""
+    names = list(dict.fromkeys([field, shape_field(view)]))
+    preferred = db.stream(schema_of(names), lambda: preferred_batches(view, names, tokens=False))
+    value, shape, disputes = quoted(f"{field}.value"), quoted(f"{names[-1]}.value"), ""
+    if by == "value":
+        label = value
+    elif by == "source":
+        label = f"coalesce({quoted(f'{field}.source')}, 'A correction or a calculation')"
+    else:
+        found = pa.concat_tables(disputed(view, name).select(["jurisdiction", "entity"]) for name in disputable)
+        disputes = f"LEFT JOIN (SELECT DISTINCT *, true AS disputed FROM {db.name(found)}) USING (jurisdiction, entity)"
+        label = f"if(disputed, '{DISPUTED}', '{UNDISPUTED}')"
+    has_value = f"{value} IS NOT NULL"
+    if view.blobs.mask:
+        has_value = f"{value} <> {literal(WITHHELD)}"
+    point = rf"regexp_extract(left({shape}, 100), '\(([-0-9.e]+) ([-0-9.e]+)', ['x', 'y'])"
+    db.rows(
+        f"""CREATE TEMP TABLE drawn AS
+        SELECT id, label, TRY_CAST(point.x AS FLOAT) AS x, TRY_CAST(point.y AS FLOAT) AS y
+        FROM (SELECT jurisdiction || '/' || entity AS id, CASE WHEN {has_value} THEN {label} END AS label,
+        {point} AS point FROM {preferred} {disputes} WHERE {shape} IS NOT NULL)"""
+    )
 
 
 def _label(low: str, high: str, *, ordered: bool) -> str:
@@ -93,11 +114,11 @@ def _label(low: str, high: str, *, ordered: bool) -> str:
 _COUNTED = "(SELECT label, count(*) AS entities FROM drawn WHERE label IS NOT NULL GROUP BY label)"
 
 
-def _steps(numeric: bool) -> str:
-    """About as many entities in each, and equal values always in the same one."""
+def _steps(db: Database, *, numeric: bool) -> str:
     place = "label::DOUBLE" if numeric else "label"
-    before = f"sum(entities) OVER (ORDER BY {place}, label) - entities"
-    return f"SELECT *, {place} AS place, ({before}) * {STEPS} // sum(entities) OVER () AS shade FROM {_COUNTED}"
+    counted = db.table(f"SELECT *, {place} AS place FROM {_COUNTED} ORDER BY place, label")
+    shades = steps_of(counted["entities"].to_numpy(), STEPS)
+    return f"FROM {db.name(counted.append_column('shade', pa.array(shades)))}"
 
 
 def _kinds(by: ShadeBy) -> str:

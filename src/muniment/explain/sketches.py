@@ -6,6 +6,7 @@ A sketch is in pixels. A page turns it into SVG, and a report into a picture.
 import math
 import re
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -135,6 +136,8 @@ def _match(claims: Sequence[Why]) -> Sketch | None:
         title += f" in {claims[0].source}"
     if len(met) > MOST_DISTRICTS:
         title += f": the first {MOST_DISTRICTS} of {len(met):,} records"
+    if own.area and sum(_share(claim) for claim, shape in met if shape.area) > 1.005:
+        title += ", whose records overlap here"
     frame = SketchFrame([own], room=_SURROUNDINGS)
     if not own.area:  # a point alone has no size to go by
         frame = SketchFrame([own, met[0][1]])
@@ -153,26 +156,33 @@ def _percent(share: float) -> str:
     return f"{share:.0%}"
 
 
+def _other_shapes(answer: Why, history: Sequence[Span]) -> tuple[list[Span], list[Span]]:
+    """The different shapes that a claim's source gave before it and after it, each in order."""
+    spans = sorted((span for span in history if span.source == answer.source), key=lambda span: span.effective)
+    for place, own in enumerate(spans):
+        if (own.token, own.value) == (answer.token, answer.value):
+            differs = [span.value != answer.value and bool(_SHAPE.match(span.value)) for span in spans]
+            return list(compress(spans[:place], differs)), list(compress(spans[place:], differs[place:]))
+    return [], []
+
+
 def outlines(answer: Why, history: Sequence[Span] = ()) -> Sketch | None:
     """A value that is a shape, over the one before it, or else with the one after it or a rival. None for any other."""
     if _shape(answer.value) is None:
         return None
-    others = [span for span in history if span.value != answer.value and _shape(span.value) is not None]
-    of_source = [span for span in others if span.source == answer.source]
-    earlier = [span for span in of_source if span.effective < str(answer.effective)]
-    later = [span for span in of_source if span.effective > str(answer.effective)]
+    earlier, later = _other_shapes(answer, history)
     rivals = [rival for rival in answer.competing if rival.value != answer.value and _shape(rival.value) is not None]
     pairs: list[tuple[Role, str | None, str]] = [("own", answer.value, "")]
     title = "Its shape"
     if earlier:
-        before = max(earlier, key=lambda span: span.effective)
+        before = earlier[-1]
         title = "Before and after"
         pairs = [
             ("former", before.value, f"Before, from {day(before.effective)}"),
             ("own", answer.value, f"After, from {day(str(answer.effective))}: this value"),
         ]
     elif later:
-        after = min(later, key=lambda span: span.effective)
+        after = later[0]
         title = "Before and after"
         pairs = [
             ("former", answer.value, f"Before, from {day(str(answer.effective))}: this value"),

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from muniment.explain.amendments import count_amended
 from muniment.explain.dangling import dangling, references
 from muniment.explain.deliveries import needing_repair, watched
@@ -26,26 +28,41 @@ from muniment.support.errors import listed
 
 def status(view: StoreView) -> Status:
     """The sources, tables, decisions and deliveries that need a person. It is `ok` if none does."""
-    sources, lapses = source_statuses(view), list(lapsed(view))
-    without_entity = [_without_entity(own) for own in view.kinds()]
-    unassigned, unmatched = map(sum, zip(*without_entity, strict=True))
-    _, naming_nothing = dangling(references(view.kinds()), limit=0)
-    last_deliveries = watched(view)
-    with Database() as db:
-        deliveries = needing_repair(view, db, last_deliveries)
+    sources, last_deliveries = source_statuses(view), watched(view)
+    counted = view.recent(("status", view.store.ledger.size()), lambda: _counted(view, last_deliveries))
     warning = clock_warning(view.store.ledger, view.store.ledger.entry(view.position).run)
     ailing = any(one.state != "ok" for one in sources)
     tables = _stuck_tables(view, last_deliveries)
     refresh = view.store.attempts.latest([REFRESH]).get(REFRESH)
-    doubts = count_doubts(view.kinds())
-    amended = count_amended(view)
     owed = list(_owed(view))
-    return Status(
-        ok=not (owed or ailing or tables or lapses or unassigned or doubts or amended or deliveries or warning),
+    return replace(
+        counted,
+        ok=counted.ok and not (owed or ailing or tables or warning),
         time=clock.now(),
         sources=sources,
         last_refresh=refresh.time if refresh and not clock.is_ahead(refresh.time) else None,
         tables=tables,
+        owed=owed,
+        warnings=[warning] if warning else [],
+    )
+
+
+def _counted(view: StoreView, last_deliveries: list[tuple[Run, Delivery]]) -> Status:
+    """The part that takes long, and that only a new run or a new day can change."""
+    lapses = list(lapsed(view))
+    without_entity = [_without_entity(own) for own in view.kinds()]
+    unassigned, unmatched = map(sum, zip(*without_entity, strict=True))
+    _, naming_nothing = dangling(references(view.kinds()), limit=0)
+    with Database() as db:
+        deliveries = needing_repair(view, db, last_deliveries)
+    doubts = count_doubts(view.kinds())
+    amended = count_amended(view)
+    return Status(
+        ok=not (lapses or unassigned or doubts or amended or deliveries),
+        time=clock.now(),
+        sources=[],
+        last_refresh=None,
+        tables=[],
         lapsed=lapses,
         unassigned=unassigned,
         unmatched=unmatched,
@@ -54,8 +71,7 @@ def status(view: StoreView) -> Status:
         amended=amended,
         quarantined_aggregates=quarantined_aggregates(view),
         deliveries=deliveries,
-        owed=owed,
-        warnings=[warning] if warning else [],
+        warnings=[],
     )
 
 

@@ -123,7 +123,7 @@ def build(
 
         coverage = merge.coverage()
         drawn = Drawn(drawing, path_from(folder, path), view.position, view.as_of, withheld_in(view, drawing))
-        making = Making(tileset, _sources(view, drawing), renderer, started)
+        making = Making(tileset, drawn_sources(view, drawing), renderer, started)
         entered = record(view.store, actor, making, coverage, id=run_id, drawn=drawn)
     return TilesBuilt(
         path=str(path),
@@ -200,7 +200,8 @@ def _require_own(view: StoreView, tileset: str, path: Path) -> None:
                 )
 
 
-def _sources(view: StoreView, drawing: Drawing) -> tuple[TileSource, ...]:
+def drawn_sources(view: StoreView, drawing: Drawing) -> tuple[TileSource, ...]:
+    """What tiles would be made from if they were drawn now."""
     names = set(view.closure(drawing.geometry, *drawing.fields))
     stating = [source.name for source in sources_of(view, drawing)]
     sources = []

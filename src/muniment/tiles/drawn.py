@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import shapely
+from msgspec.structs import replace
 
 from muniment.explain.diff import find_changes
 from muniment.model.tiles import WEB_MERCATOR, Drawing
@@ -15,11 +16,11 @@ from muniment.resolve.preferred import preferred_batches
 from muniment.resolve.view import StoreView
 from muniment.resolve.withheld_columns import as_delivered, without_withheld
 from muniment.rules import geometry
-from muniment.support.columns import whole
+from muniment.support.columns import texts, whole
 from muniment.support.engine import Database
 from muniment.support.sql import literals
 from muniment.tiles.coverage import TileCoverage
-from muniment.tiles.grid import grid_of, mercator
+from muniment.tiles.grid import Tile, grid_of, mercator
 from muniment.tiles.intervals import Numbers
 
 BUFFER = 4
@@ -86,23 +87,53 @@ def touched(shapes: Any, drawing: Drawing) -> Iterator[tuple[int, Numbers, Numbe
 def changed_tiles(then: StoreView, now: StoreView, drawing: Drawing) -> tuple[TileCoverage, int]:
     """Those that the old or new shape of a changed entity touches, and how many such entities there are."""
     grid = grid_of(WEB_MERCATOR)
+    parts = []
+    entities: set[str] = set()
+    for own in _shapes_of(_changes(then, now, drawing), then, now, drawing):
+        entities.update(own["id"].to_pylist())
+        for zoom, _, x, y in touched(geometry.read(whole(own["shape"])), drawing):
+            parts.append(TileCoverage.of_tiles(grid, np.column_stack([np.full(len(x), zoom), x, y])))
+    if not parts:
+        return TileCoverage(grid), 0
+    return TileCoverage.union(grid, parts), len(entities)
+
+
+def changed_in_tile(then: StoreView, now: StoreView, drawing: Drawing, tile: Tile) -> dict[str, list[str]]:
+    """The entities that make one tile stale, each with its drawn fields that changed."""
+    changes = _changes(then, now, drawing)
+    entities = []
+    for own in _shapes_of(changes, then, now, drawing):
+        for zoom, index, x, y in touched(geometry.read(whole(own["shape"])), drawing):
+            if zoom == tile[0]:
+                entities += own["id"].take(index[(x == tile[1]) & (y == tile[2])]).to_pylist()
+                break
+    found = changes.filter(pc.is_in(changes["id"], texts(entities))).sort_by("id")
+    return dict(zip(found["id"].to_pylist(), found["fields"].to_pylist(), strict=True))
+
+
+def count_reshaped(then: StoreView, now: StoreView, drawing: Drawing) -> int:
+    """How many entities have gained, lost or changed their shape."""
+    return len(_changes(then, now, replace(drawing, fields=())))
+
+
+def _changes(then: StoreView, now: StoreView, drawing: Drawing) -> pa.Table:
+    """The `id` of each entity with a drawn value that changed, and those `fields`."""
     names = [drawing.geometry, *drawing.fields]
     with Database() as db:
         find_changes(db, then, now, names)
-        drawn = f"kind = 'value' AND list_contains({literals(names)}, field)"
-        changed = whole(
-            db.table(f"SELECT DISTINCT jurisdiction || '/' || entity AS id FROM changes WHERE {drawn}")["id"]
+        return db.table(
+            f"""SELECT jurisdiction || '/' || entity AS id, list(field ORDER BY field) AS fields FROM changes
+            WHERE kind = 'value' AND list_contains({literals(names)}, field) GROUP BY ALL"""
         )
-    if not len(changed):
-        return TileCoverage(grid), 0
-    parts = []
-    entities: set[str] = set()
+
+
+def _shapes_of(changes: pa.Table, then: StoreView, now: StoreView, drawing: Drawing) -> Iterator[pa.Table]:
+    """Batches with the old shapes of those entities, and then with the new."""
+    if not len(changes):
+        return
+    changed = whole(changes["id"])
     for view in (then, now):
         for batch in drawn_batches(view, drawing, []):
             own = batch.filter(pc.is_in(batch["id"], changed))
-            if not len(own):
-                continue
-            entities.update(own["id"].to_pylist())
-            for zoom, _, x, y in touched(geometry.read(whole(own["shape"])), drawing):
-                parts.append(TileCoverage.of_tiles(grid, np.column_stack([np.full(len(x), zoom), x, y])))
-    return TileCoverage.union(grid, parts), len(entities)
+            if len(own):
+                yield own

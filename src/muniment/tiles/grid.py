@@ -5,7 +5,6 @@ import re
 import warnings
 from collections.abc import Iterator
 from functools import cache, cached_property
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +49,12 @@ class Grid:
         if self.definition.startswith("{"):
             return morecantile.TileMatrixSet.model_validate_json(self.definition)
         return morecantile.tms.get(self.definition)
+
+    @cached_property
+    def _to_degrees(self) -> Any:
+        import pyproj
+
+        return pyproj.Transformer.from_crs(self._set.crs.to_wkt(), self._set.geographic_crs, always_xy=True)
 
     @cached_property
     def sizes(self) -> dict[int, tuple[int, int]]:
@@ -170,9 +175,10 @@ class Grid:
         corners = [(west, south), (east, south), (east, north), (west, north), (west, south)]
         if self._is_web_mercator:
             return corners
-        with warnings.catch_warnings(action="ignore"):
-            sides = (point for one, other in pairwise(corners) for point in np.linspace(one, other, 4, endpoint=False))
-            return [tuple(self._set.lnglat(*point)) for point in (*sides, corners[0])]
+        along = np.linspace(0, 4, 17)  # a side may bend, so each has four steps
+        eastings, northings = (np.interp(along, range(5), axis) for axis in zip(*corners, strict=True))
+        longitudes, latitudes = self._to_degrees.transform(eastings, northings)
+        return list(zip(longitudes.tolist(), latitudes.tolist(), strict=True))
 
 
 def _lattice(bounds: Bounds) -> Iterator[tuple[float, float]]:

@@ -5,6 +5,7 @@ access token. Start at `app.explorer`; `viewer.Viewer` is the project as its pag
 
 Every request passes through `sharing.admit`. A visitor who is not shown everything can use only the routes that it
 names, and gets a `shared_viewer.SharedViewer`, which answers only the questions that it has a method for.
+`atlas` and `steward` add those of the maps and of the health pages, and withhold in the same way.
 """
 
 from muniment.web.app import explorer

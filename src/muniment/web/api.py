@@ -12,22 +12,56 @@ from fastapi import APIRouter, Query, Request
 from starlette.background import BackgroundTask
 from starlette.responses import FileResponse, Response
 
+from muniment.explain.shading import NO_VALUE
 from muniment.model import answers as a
 from muniment.model import overviews as o
 from muniment.model import reports as r
 from muniment.model import tiles as t
 from muniment.model.tokens import meant_as_token
+from muniment.support.errors import MunimentError
 from muniment.tiles.grid import grid_of
 from muniment.tiles.marks import texts_in
 from muniment.web.referrers import Referrers
-from muniment.web.sharing import Viewing
+from muniment.web.sharing import AtlasShown, Viewing
 from muniment.web.viewer import Kind, When
 
 F = TypeVar("F", bound=Callable[..., Any])
 Limit = Annotated[int, Query(ge=0, le=1000)]
+Longitude = Annotated[float, Query(ge=-180, le=180)]
+Latitude = Annotated[float, Query(ge=-90, le=90)]
 REFERENCE = "#/components/schemas/{name}"
-router = APIRouter(prefix="/api")
-answer_types: list[type] = []
+ERRORS = {
+    400: "The question is wrong: a parameter is missing or malformed, or names no field or kind.",
+    401: "The explorer has an access token, and the request did not give it. This answer is plain text.",
+    403: "The answer is withheld, since the explorer is shared or the value is suppressed.",
+    404: "There is no such entity, claim, run, tile or route.",
+    405: "The request was not a GET or a HEAD.",
+    410: "The evidence has been purged or erased.",
+    501: "It needs an extra that is not installed.",
+    503: "The store could not answer.",
+}
+
+
+class ApiError(a.Answer, frozen=True):
+    """What went wrong, and what to do about it."""
+
+    error: str
+    advice: str
+
+
+def _described(status: int) -> dict[str, Any]:
+    content: dict[str, Any] = {"application/json": {"schema": {"$ref": REFERENCE.format(name=ApiError.__name__)}}}
+    if status == 401:
+        content = {"text/plain": {}}
+    return {"description": ERRORS[status], "content": content}
+
+
+# With a default, FastAPI leaves out its own 422, which is never sent.
+router = APIRouter(
+    prefix="/api",
+    responses={"default": _described(503), **{status: _described(status) for status in ERRORS}},
+)
+answer_types: list[type] = [ApiError]
 
 
 def as_json(value: object, status: int = 200) -> Response:
@@ -63,11 +97,13 @@ def show(project: Viewing, entity: str, when: When, kind: Kind = None) -> a.Show
 
 
 @_get("/why")
-def why(project: Viewing, subject: str, when: When, field: str | None = None, kind: Kind = None) -> a.Why:
-    """Explains a token, or an entity with a field."""
+def why(
+    project: Viewing, subject: str, when: When, field: str | None = None, kind: Kind = None, entity: str | None = None
+) -> a.Why:
+    """Explains a token, or an entity with a field. If many share a token, `entity` says which is meant."""
     if field is not None:
         project = project.about(subject, field, kind, **when)
-    return project.why(subject, field, **when)
+    return project.why(subject, field, entity=entity, **when)
 
 
 @_get("/referrers")
@@ -142,17 +178,38 @@ def log(project: Viewing, limit: Limit = 50, known_at: str | None = None) -> r.L
 
 @_get("/diff")
 def diff(
-    project: Viewing, before: str | None = None, after: str | None = None, limit: Limit = 100, kind: Kind = None
+    project: Viewing,
+    before: str | None = None,
+    after: str | None = None,
+    limit: Limit = 100,
+    kind: Kind = None,
+    field: str | None = None,
+    cause: str | None = None,
 ) -> a.Diff:
-    """What changed between two runs, or in one."""
+    """What changed between two runs, or in one. `field` and `cause` narrow the list."""
     with project.heavy:
-        return project.within(kind).diff_runs(before, after, limit=limit)
+        return project.within(kind).diff_runs(before, after, limit=limit, field=field, cause=cause)
 
 
 @_get("/legend")
-def legend(project: Viewing, field: str, by: o.ShadeBy = "value", kind: Kind = None) -> o.Legend:
-    """The shades into which a map sorts the entities."""
-    return project.within(kind).shading(field, by).legend
+def legend(atlas: AtlasShown, field: str, by: o.ShadeBy = "value", kind: Kind = None) -> o.Legend:
+    """The shades into which a map sorts the entities. By disagreement, the field * means any field."""
+    return atlas.shading(kind, field, by).legend
+
+
+@_get("/dots")
+def dots(
+    atlas: AtlasShown,
+    field: str,
+    by: o.ShadeBy = "value",
+    west: Longitude = -180,
+    south: Latitude = -90,
+    east: Longitude = 180,
+    north: Latitude = 90,
+    kind: Kind = None,
+) -> t.GeoJSON:
+    """The entities in a box from afar: points on a grid, each with the place in the legend that is commonest there."""
+    return atlas.dots(kind, field, by, (west, south, east, north))
 
 
 @_get("/tiles")
@@ -163,10 +220,10 @@ def tilesets(project: Viewing) -> t.Tilesets:
 
 @_get("/tiles/{tileset}/runs")
 def runs_in_view(
-    project: Viewing, tileset: str, zoom: int, west: float, south: float, east: float, north: float
+    atlas: AtlasShown, tileset: str, zoom: int, west: float, south: float, east: float, north: float
 ) -> t.GeoJSON:
     """The tiles in a box, each with the number of its run and whether it is stale."""
-    return project.runs_in_view(tileset, zoom, (west, south, east, north))
+    return atlas.runs_in_view(tileset, zoom, (west, south, east, north))
 
 
 @_get("/tiles/{tileset}/{z}/{x}/{y}/why")
@@ -177,20 +234,33 @@ def tile_why(project: Viewing, tileset: str, z: int, x: int, y: int) -> t.TileWh
 
 @_get("/tiles/{tileset}/{z}/{x}/{y}/shades")
 def shades(
-    project: Viewing, tileset: str, z: int, x: int, y: int, field: str, by: o.ShadeBy, kind: Kind = None
+    project: Viewing,
+    atlas: AtlasShown,
+    tileset: str,
+    z: int,
+    x: int,
+    y: int,
+    field: str,
+    by: o.ShadeBy,
+    kind: Kind = None,
+    blank: bool = False,
 ) -> dict[str, int]:
-    """For each entity of a tile that has a value, its place in the legend."""
-    project = project.within(kind)
-    data = project.tile_server(tileset).get(grid_of(t.WEB_MERCATOR).tile((z, x, y)))
+    """For each entity of a tile that has a value, its place in the legend. With `blank`, one that has none gets -1."""
+    data = project.within(kind).tile_server(tileset).get(grid_of(t.WEB_MERCATOR).tile((z, x, y)))
     if not data:
         return {}
-    return project.shading(field, by).of(texts_in(data))
+    found = atlas.shading(kind, field, by).of(texts_in(data))
+    return {entity: shade for entity, shade in found.items() if blank or shade != NO_VALUE}
 
 
 @router.get("/tiles/{tileset}/{z}/{x}/{y}", response_class=Response)
 def tile(project: Viewing, request: Request, tileset: str, z: int, x: int, y: int, kind: Kind = None) -> Response:
-    """A vector tile, with X-Tile-Run."""
-    return project.within(kind).tile_server(tileset).answer(request)
+    """A vector tile, with X-Tile-Run. One that holds nothing has status 204."""
+    grid_of(t.WEB_MERCATOR).tile((z, x, y))
+    reply = project.within(kind).tile_server(tileset).answer(request)
+    if reply.status_code >= 400:
+        raise MunimentError(f"The archive of {tileset} cannot be read.", f"Run `muniment tiles build {tileset}`.")
+    return reply
 
 
 @router.get("/page", response_class=Response)
@@ -207,11 +277,12 @@ def evidence(project: Viewing, token: str) -> Response:
     file = answer.file or answer.capture
 
     def write(path: Path) -> str:
-        project.evidence(token, path)
+        written = project.evidence(token, path)
         if not file:
-            return "evidence"
-        with path.open("rb") as written:
-            is_zip = written.read(2) == b"PK"
+            filed = (one for decision in answer.decisions for one in decision.evidence)
+            return next((one.name for one in filed if one.address == written.address), "evidence")
+        with path.open("rb") as content:
+            is_zip = content.read(2) == b"PK"
         if is_zip and file.name.lower().endswith((".shp", ".gdb")):
             return f"{file.name}.zip"
         return file.name
@@ -244,5 +315,5 @@ def _download(project: Viewing, write: Callable[[Path], str], kind: str) -> Resp
     except BaseException:
         folder.cleanup()
         raise
-    plain = re.sub(r"[^\w.-]+", "-", name.rpartition("/")[2])
+    plain = re.sub(r"[^\w .()-]+", "-", name.rpartition("/")[2])
     return FileResponse(path, media_type=kind, filename=plain, background=BackgroundTask(folder.cleanup))

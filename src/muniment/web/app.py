@@ -19,15 +19,19 @@ from muniment.explain.secrecy import WithheldError
 from muniment.support.errors import InputError, MunimentError, NotFoundError, PurgedError, SuppressedError, choices
 from muniment.support.extras import MissingExtraError
 from muniment.support.version import __version__
-from muniment.web import api, maps, pages
+from muniment.web import api, health, maps, pages, reference
+from muniment.web.basemap import Basemap, basemap_at
 from muniment.web.render import render
 from muniment.web.shared_viewer import SharedViewer
 from muniment.web.sharing import Audience, admit
 from muniment.web.viewer import Viewer
 
+ROUTERS = (api.router, health.router, reference.router, pages.router, maps.router)
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data: blob:{basemap}; "
+    "connect-src 'self'{basemap}; worker-src blob:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data: blob:; "
-    "connect-src 'self'; worker-src blob:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
@@ -43,10 +47,13 @@ _STATUS = {
 }
 
 
-def explorer(project: Project, *, show_everything_to: Audience = "nobody") -> ASGIApp:
+def explorer(
+    project: Project, *, show_everything_to: Audience = "nobody", basemap: str | None = None, basemap_credit: str = ""
+) -> ASGIApp:
     """The explorer of a project. It does not ask who is there, so serve it behind a `Gate`, as `listen` does.
 
     Personal and unmapped cells, reasons and whole files are withheld, except from those who are shown everything.
+    `basemap` is the address of raster tiles, with {z}, {x} and {y}, which browsers then fetch as the maps' background.
     """
     if show_everything_to not in get_args(Audience):
         raise InputError(f"`show_everything_to` cannot be {show_everything_to!r}.", choices(get_args(Audience)))
@@ -64,7 +71,8 @@ def explorer(project: Project, *, show_everything_to: Audience = "nobody") -> AS
         SharedViewer(viewer)  # and so is a project that cannot be shared
         project._workspace.require_marks_built()
     app.state.show_everything_to = show_everything_to
-    for router in (api.router, pages.router, maps.router):
+    app.state.basemap = basemap_at(basemap, basemap_credit) if basemap else None
+    for router in ROUTERS:
         app.include_router(router)
     library = find_spec("maplibre")
     assert library and library.origin
@@ -74,9 +82,9 @@ def explorer(project: Project, *, show_everything_to: Audience = "nobody") -> AS
         app.add_exception_handler(kind, _problem)
     _, schemas = msgspec.json.schema_components(api.answer_types, ref_template=api.REFERENCE)
     described: dict[str, Any] = app.openapi()
-    described["components"]["schemas"] |= schemas
+    described.setdefault("components", {}).setdefault("schemas", {}).update(schemas)
     app.openapi = lambda: described  # type: ignore[method-assign]
-    return _Guarded(GZipMiddleware(app, 100_000, 1))
+    return _Guarded(GZipMiddleware(app, 100_000, 1), app.state.basemap)
 
 
 def _status_of(error: Exception) -> tuple[int, MunimentError]:
@@ -97,18 +105,20 @@ def _status_of(error: Exception) -> tuple[int, MunimentError]:
 def _problem(request: Request, error: Exception) -> Response:
     status, said = _status_of(error)
     if request.url.path.startswith("/api/"):
-        return api.as_json({"error": said.problem, "advice": said.advice}, status)
+        return api.as_json(api.ApiError(error=said.problem, advice=said.advice), status)
     return render("problem", status, error=said)
 
 
 class _Guarded:
-    def __init__(self, app: ASGIApp) -> None:
+    def __init__(self, app: ASGIApp, basemap: Basemap | None) -> None:
         self._app = app
+        origin = f" {basemap.origin}" if basemap else ""
+        self._headers = _HEADERS | {"Content-Security-Policy": _POLICY.format(basemap=origin)}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_HEADERS)
+                MutableHeaders(scope=message).update(self._headers)
             await send(message)
 
         # Mail programs try a link with HEAD. The server leaves out the body.

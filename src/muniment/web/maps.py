@@ -1,13 +1,15 @@
-"""The two maps: entities by their values, and tiles by their runs."""
+"""The two maps: entities by their values, and tiles by their runs; and the page of one tile."""
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
 from starlette.responses import Response
 
+from muniment.explain.shading import ANY_FIELD
 from muniment.model.overviews import ShadeBy
-from muniment.support.errors import MunimentError, NotFoundError
+from muniment.support.errors import InputError, MunimentError, NotFoundError
 from muniment.support.extras import MissingExtraError
+from muniment.tiles.stale import StaleTiles
 from muniment.web.render import kind_in_link, render
-from muniment.web.sharing import Viewing
+from muniment.web.sharing import AtlasShown, Viewing
 from muniment.web.viewer import SKETCH, Kind, Viewer
 
 router = APIRouter(include_in_schema=False)
@@ -16,9 +18,16 @@ _NAMED_RUNS = 9
 
 @router.get("/map")
 def entities(
-    project: Viewing, tileset: str = "", field: str = "", by: ShadeBy = "value", entity: str = "", kind: Kind = None
+    project: Viewing,
+    atlas: AtlasShown,
+    request: Request,
+    tileset: str = "",
+    field: str = "",
+    by: ShadeBy = "value",
+    entity: str = "",
+    kind: Kind = None,
 ) -> Response:
-    """The map of one kind's entities, shaded by one field."""
+    """The map of one kind's entities, shaded by one field or by disagreement about any."""
     kinds = _kinds_with_shapes(project)
     kind = project.kind_drawn(tileset) or kind or kinds[0]
     project = project.within(kind)
@@ -30,20 +39,28 @@ def entities(
         about = project.tile_server(tileset).describe("")
     except (MunimentError, MissingExtraError) as error:
         return render("no_map", error=error, view="entities", kind=kind, kinds=kinds)
+    if field == ANY_FIELD or (not field and by == "disagreement"):
+        field, by = ANY_FIELD, "disagreement"
     field = field or max(plain, key=lambda one: ("zon" in one.name.lower(), one.required)).name
-    withheld = project.withholds(field)
+    withheld = field != ANY_FIELD and project.withholds(field)
     if by == "value" and field in fields and (withheld or fields[field].type == "geometry"):
         by = "source"
-    legend = project.shading(field, by).legend
+    legend = atlas.shading(kind, field, by).legend
+    outdated = renewal = None
+    if tileset != SKETCH:
+        outdated, renewal = atlas.outdated_shapes(tileset), atlas.renewal(tileset)
     question = {"tileset": tileset, "kind": kind_in_link(kind), "field": legend.field, "by": by}
-    settings = {**question, "entity": entity, "tiles": about}
     return render(
         "map",
-        settings=settings,
+        settings={**question, "entity": entity, "tiles": about},
+        basemap=request.app.state.basemap,
         legend=legend,
         fields=fields,
+        any_field=ANY_FIELD,
         names=names,
         withheld=withheld,
+        outdated=outdated,
+        renewal=renewal,
         view="entities",
         kind=kind,
         kinds=kinds,
@@ -51,14 +68,14 @@ def entities(
 
 
 @router.get("/map/runs")
-def runs(project: Viewing, tileset: str = "", zoom: int | None = None) -> Response:
+def runs(project: Viewing, atlas: AtlasShown, request: Request, tileset: str = "", zoom: int | None = None) -> Response:
     """The map of a tileset's tiles at one zoom, shaded by the run that made each."""
     names, kinds = [one.name for one in project.tiles_list().tilesets], _kinds_with_shapes(project)
     if not names:
         error = NotFoundError("No run of tiles has been recorded.", "`muniment tiles build parcels` makes the first.")
         return render("no_map", error=error, view="runs", kinds=kinds)
     tileset = tileset or names[0]
-    extents = project.extents(tileset)
+    extents = atlas.extents(tileset)
     if not extents:
         error = NotFoundError(f"No run of {tileset} has completed a tile.")
         return render("no_map", error=error, view="runs", kinds=kinds)
@@ -68,17 +85,41 @@ def runs(project: Viewing, tileset: str = "", zoom: int | None = None) -> Respon
     if any(one.name == tileset for one in project.drawn()):
         tiles = project.tile_server(tileset).describe("")
     latest = project.tiles_log(tileset, limit=_NAMED_RUNS + 1)
+    stale = atlas.stale(tileset)
     return render(
         "map_runs",
         settings={"tileset": tileset, "zoom": zoom, "bounds": extents[zoom], "tiles": tiles},
+        basemap=request.app.state.basemap,
         names=names,
-        stale=project.stale_coverage(tileset).counts,
+        example="/".join(map(str, atlas.first_tile(tileset, zoom))),
+        stale=stale.coverage.counts,
+        warnings=_warnings(stale),
+        renewal=atlas.renewal(tileset),
         view="runs",
         kinds=kinds,
         runs=latest[:_NAMED_RUNS],
         earlier=len(latest) > _NAMED_RUNS,
         zooms=list(extents),
     )
+
+
+@router.get("/map/tile")
+def tile(atlas: AtlasShown, tileset: str, tile: str = "") -> Response:
+    """The run that made the tile Z/X/Y, and whether and why it is stale. A wrong one is asked for again in place."""
+    warnings = _warnings(atlas.stale(tileset))
+    try:
+        found = atlas.tile(tileset, tile)
+    except (InputError, NotFoundError) as error:
+        status = 404 if isinstance(error, NotFoundError) else 400
+        return render("tile", status, tileset=tileset, typed=tile, found=None, error=error)
+    return render("tile", tileset=tileset, typed=tile, found=found, warnings=warnings)
+
+
+def _warnings(stale: StaleTiles) -> list[str]:
+    """What `tiles stale` would warn of, or ask."""
+    if stale.question:
+        return [f"{stale.question.problem} {stale.question.advice}", *stale.warnings]
+    return stale.warnings
 
 
 def _kinds_with_shapes(project: Viewer) -> list[str]:

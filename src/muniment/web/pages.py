@@ -236,29 +236,6 @@ def _quoted(answer: Why) -> Iterator[Why]:
         yield from _quoted(item)
 
 
-@router.get("/health")
-def health(project: Viewing) -> Response:
-    """Completeness, the latest runs, and whatever needs a person."""
-    return render("health", health=project.health(), runs=project.log(limit=6).runs, kinds=project.fields_by_kind())
-
-
-@router.get("/health/conflicts")
-def conflicts(project: Viewing, field: str | None = None, kind: Kind = None, page: Page = 1) -> Response:
-    """The values on which sources disagree."""
-    found = api.conflicts(project, {}, field, limit=page * LISTED, kind=kind)
-    kinds = project.fields_by_kind()
-    return render("conflicts", found=found, field=field, kind=kind, page=page, listed=LISTED, kinds=kinds)
-
-
-@router.get("/health/quarantine")
-def quarantine(
-    project: Viewing, source: str | None = None, field: str | None = None, kind: Kind = None, page: Page = 1
-) -> Response:
-    """The rows and cells that were set aside."""
-    found = api.quarantine(project, source, field, page * LISTED, kind)
-    return render("quarantine", found=found, source=source, field=field, kind=kind, page=page, listed=LISTED)
-
-
 @router.get("/runs")
 def runs(project: Viewing, known_at: str | None = None) -> Response:
     """The ledger's runs, newest first."""
@@ -309,9 +286,3 @@ def releases(project: Viewing, source: str | None = None, before: str = "", afte
         error = problem
     given = {"source": source, "before": before, "after": after, "choices": choices, "most": 2 * LISTED}
     return render("releases", found=found, error=error, **given)
-
-
-@router.get("/api")
-def reference(request: Request) -> Response:
-    """The routes of the JSON API."""
-    return render("reference", paths=request.app.openapi()["paths"])

@@ -6,8 +6,10 @@ from fastapi import Depends, Request
 
 from muniment.explain.secrecy import WithheldError
 from muniment.project.urls import is_loopback
+from muniment.web.atlas import Atlas
 from muniment.web.listen import host_named
 from muniment.web.shared_viewer import ASK_THE_KEEPER, SharedViewer
+from muniment.web.steward import Steward
 from muniment.web.viewer import Viewer
 
 Audience = Literal["nobody", "this machine", "anyone"]
@@ -27,6 +29,7 @@ SHARED_ROUTES = frozenset(
         "/runs/{run}",
         "/map",
         "/map/runs",
+        "/map/tile",
         "/api",
         "/api/search",
         "/api/show",
@@ -41,6 +44,7 @@ SHARED_ROUTES = frozenset(
         "/api/log",
         "/api/diff",
         "/api/legend",
+        "/api/dots",
         "/api/tiles",
         "/api/tiles/{tileset}/runs",
         "/api/tiles/{tileset}/{z}/{x}/{y}",
@@ -51,7 +55,7 @@ SHARED_ROUTES = frozenset(
         "/api/bundle",
     }
 )
-"""Name a route here only if all that it knows of the project comes from its `Viewing`."""
+"""Name a route here only if all that it knows comes from its `Viewing`, `AtlasShown` or `StewardShown`."""
 
 _PROXY_HEADERS = ("forwarded", "x-forwarded-", "x-real-ip", "x-original-", "via", "cf-", "true-client-ip", "tailscale-")
 
@@ -78,3 +82,15 @@ def admit(request: Request) -> Viewer:
 
 
 Viewing = Annotated[Viewer, Depends(admit)]
+
+
+async def _atlas(request: Request, shown: Viewing) -> Atlas:
+    return Atlas(request.app.state.viewer, shown)
+
+
+async def _steward(request: Request, shown: Viewing) -> Steward:
+    return Steward(request.app.state.viewer, shown)
+
+
+AtlasShown = Annotated[Atlas, Depends(_atlas)]
+StewardShown = Annotated[Steward, Depends(_steward)]

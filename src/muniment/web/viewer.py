@@ -1,7 +1,6 @@
 """The project as the explorer has it: the same API, which here records nothing and runs no stored Python."""
 
 import tempfile
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -22,7 +21,7 @@ from muniment.model.overviews import Arrival, Excerpts, ShadeBy
 from muniment.model.rules import Code
 from muniment.model.runs import Run
 from muniment.model.state import FieldDefinition
-from muniment.model.tiles import ZOOMS, Drawing, GeoJSON, Tileset
+from muniment.model.tiles import ZOOMS, Drawing, Tileset
 from muniment.model.typed_dates import usual_form
 from muniment.resolve.find import find_entity, kind_meant, kinds_with
 from muniment.resolve.view import StoreView
@@ -30,19 +29,13 @@ from muniment.resolve.workspace import Workspace
 from muniment.store import Store
 from muniment.store.transaction import Transaction
 from muniment.support.errors import InputError, NotFoundError, suggest
-from muniment.tiles import overview
 from muniment.tiles.build import sketch
-from muniment.tiles.coverage import TileCoverage
 from muniment.tiles.drawn import withheld_in
-from muniment.tiles.grid import Bounds
-from muniment.tiles.index import index_of
-from muniment.tiles.questions import find_stale, store_to_ask
 from muniment.tiles.runs import find_tile_run, rests_on_purged
 from muniment.web.referrers import Named, Referrers, named, referrers
 from muniment.web.tiles import TileServer
 
 SKETCH, MOST_SKETCHED = "-", 250_000
-_STALE_SECONDS = 60
 _RECENT_RUNS = 20
 
 
@@ -211,25 +204,6 @@ class Viewer(Project):
         if tileset not in paths:
             raise NotFoundError(f'No archive of "{tileset}" is here.', suggest(tileset, paths))
         return view.blobs.recent(paths[tileset], lambda: TileServer(paths[tileset]))
-
-    def stale_coverage(self, tileset: str) -> TileCoverage:
-        """A tileset's stale tiles. Finding them may mean hashing a planet, so the answer is kept for a minute."""
-        store = store_to_ask(self._workspace)
-        name = "stale", tileset, store.ledger.size(), time.monotonic() // _STALE_SECONDS
-        return store.blobs.recent(name, lambda: find_stale(self._workspace, tileset).coverage)
-
-    def extents(self, tileset: str) -> dict[int, Bounds]:
-        """For each zoom of a tileset, the box around its tiles."""
-        index = index_of(store_to_ask(self._workspace), tileset)
-        name = "extents", index.last.run.id
-        return index.store.blobs.recent(name, lambda: {z: overview.extent(index, z) for z in sorted(index.zooms)})
-
-    def runs_in_view(self, tileset: str, zoom: int, bounds: Bounds) -> GeoJSON:
-        """A tileset's tiles in a box, as GeoJSON, each with its run and whether it is stale."""
-        if zoom not in self.extents(tileset):
-            raise NotFoundError(f"No run of {tileset} made tiles at zoom {zoom}.")
-        index = index_of(store_to_ask(self._workspace), tileset)
-        return overview.in_view(index, self.stale_coverage(tileset), zoom, bounds)
 
 
 def drawing_of(view: StoreView, tileset: Tileset) -> Drawing:

@@ -57,7 +57,11 @@ def serve_until_stopped(
 @host
 @port
 @click.option("--show-everything", is_flag=True, help="Even when shared, show personal cells and offer whole files.")
-def serve(project: Project, host: str, port: int, show_everything: bool) -> None:
+@click.option("--basemap", metavar="URL", help="Raster tiles with {z}, {x} and {y}, for the maps' background.")
+@click.option("--basemap-credit", metavar="TEXT", default="", help="Whom the maps credit for that background.")
+def serve(
+    project: Project, host: str, port: int, show_everything: bool, basemap: str | None, basemap_credit: str
+) -> None:
     """Explore it all in a browser. Nothing can be changed there."""
     from muniment.web import explorer
 
@@ -66,5 +70,5 @@ def serve(project: Project, host: str, port: int, show_everything: bool) -> None
         audience = "anyone"
     elif _access_token():  # which any address but loopback needs, and any name but a loopback one
         audience = "nobody"
-    app = explorer(project, show_everything_to=audience)
+    app = explorer(project, show_everything_to=audience, basemap=basemap, basemap_credit=basemap_credit)
     serve_until_stopped(app, host, port, "The explorer is", mode=_MODES[audience])

@@ -3,12 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
+from itertools import islice
 from typing import get_args
 
 from muniment import Project
 from muniment.cli.phrases import aggregates_in_quarantine
 from muniment.cli.shell import command
 from muniment.cli.text import SCREENFUL, grid
+from muniment.explain import needs
 from muniment.model import clock
 from muniment.model.reports import SourceState, SourceStatus, Status
 from muniment.support.errors import counted
@@ -63,25 +65,13 @@ def _row(one: SourceStatus) -> list[str | None]:
 
 
 def _others(result: Status) -> Iterator[str]:
-    yield from (f"OWED  {erasure} Then run `muniment erase` again." for erasure in result.owed)
-    if result.amended:
-        yield f"AMENDED  {counted(result.amended, 'citation')}. Read each in the new edition: see `muniment review`."
-    if result.lapsed:
-        decisions = counted(len(result.lapsed), "decision")
-        yield f"LAPSED  {decisions}. Make each afresh, or revert it: see `muniment review`."
-    if result.unassigned:
-        records = counted(result.unassigned, "record")
-        yield f"UNASSIGNED  {records}. Give each an entity with `muniment match`: see `muniment review`."
-    if result.doubts:
-        records = counted(result.doubts, "record")
-        yield f"IN DOUBT  {records} may be counted twice, or after being deleted: see `muniment review`."
-    for one in result.deliveries[:SCREENFUL]:
-        to = f" for {one.recipient}" if one.recipient else ""
-        carried = counted(one.repaired or 0, "value")
-        again = "Publish again." if one.kind == "publish" else f"Export its fields again{to}."
-        yield f"REPAIR  run {one.run}, {one.kind} {one.target}{to}, has {carried} since repaired. {again}"
+    yield from (f"OWED  {erasure} {needs.ERASE_AGAIN}" for erasure in result.owed)
+    for need in needs.of_reviews(result):
+        yield f"{need.label.upper()}  {need.subject}. {need.advice}"
+    for problem, again in islice(needs.repairs(result), SCREENFUL):
+        yield f"REPAIR  {problem}. {again}"
     if result.deliveries or result.tables:
-        yield 'For a delivery that no longer matters, run `muniment dismiss RUN --reason "…"`.'
+        yield needs.DISMISS
     if len(result.deliveries) > SCREENFUL:
         yield f"… and {len(result.deliveries) - SCREENFUL:,} more: see `muniment deliveries`."
     yield from (f"CLOCK  {warning}" for warning in result.warnings)
