@@ -63,10 +63,10 @@ def test_a_failed_fetch_shows_everywhere_and_to_everyone(feed, server, place, ma
 
 def test_the_health_page_shows_a_failure_that_came_after_it_was_first_drawn(feed, server):
     client = visit(feed)
-    assert "need a person" not in client.get("/health").text
+    assert "Nothing needs a person" in client.get("/health").text
     del server.routes["/roll.csv"]
     feed.build(refresh=True)
-    assert re.search("need a person.*404", client.get("/health").text, re.DOTALL)
+    assert re.search("needs a person.*404", client.get("/health").text, re.DOTALL)
 
 
 def test_a_dead_job_is_told_from_a_quiet_publisher(feed, calendar):
