@@ -33,6 +33,11 @@ def commands(page):
     return [unescape(line) for line in re.findall(r'<div class="command"><code>(.*?)</code>', page)]
 
 
+def report_of(client, question):
+    bundle = zipfile.ZipFile(io.BytesIO(client.get(f"/api/bundle?{question}").content))
+    return next(bundle.read(name).decode() for name in bundle.namelist() if name.endswith("report.html"))
+
+
 def run_copied(town, line):
     return town.cli(*shlex.split(line.replace("…", "Checked"))[1:])
 
@@ -67,6 +72,8 @@ def test_the_map_says_when_its_shapes_are_old_and_a_changed_outline_is_drawn(tow
     outline = client.get("/v/shape/j/1").text
     before, after = re.findall(r'<path class="(?:former|own) [^"]*" d="M([\d.]+)', outline)
     assert "Before and after" in outline and float(before) < float(after) and not WKT.search(outline)
+
+    assert not WKT.search(report_of(client, "subject=1&field=shape"))
 
     run_copied(town, commands(page)[0])
     assert "out of date" not in client.get("/map").text
@@ -135,8 +142,7 @@ def test_disagreement_about_any_field_is_that_of_the_conflicts(built_demo):
 def test_a_match_by_place_is_drawn_on_the_page_and_in_the_report(built_demo):
     client = visit(built_demo)
     page = client.get("/v/zoning/01-063").text
-    bundle = zipfile.ZipFile(io.BytesIO(client.get("/api/bundle?subject=01-063&field=zoning").content))
-    report = next(bundle.read(name).decode() for name in bundle.namelist() if name.endswith("report.html"))
+    report = report_of(client, "subject=01-063&field=zoning")
     for text in (page, report):
         assert "R1 covers 73%" in text and "VC covers 31%" in text and not WKT.search(text)
     assert page.count('<path class="district') == 2

@@ -931,6 +931,7 @@ PLAIN_TAG = re.compile(
     r'( (class="(note|row)"|(id|alt|data-fact)="[^"<>]*"|href="#[^"<>]*"|src="data:image/png;base64,[\w+/=]*"))*>'
 )
 """All that a report may have outside its boxes. None of these can hide or imitate one."""
+A_SHAPE = "a shape, with the fingerprint"
 MONTHS = "January February March April May June July August September October November December"
 FUNCTIONS = {
     "distinct": "The number of different values of <b>{of}</b> among",
@@ -967,7 +968,7 @@ def is_shape(value: str) -> bool:
 def amount_of(value: str, unit: str | None) -> str:
     """Only an amount has commas between its thousands: a number without a unit may be a year, or an id."""
     if is_shape(value):  # the fingerprint tells two shapes apart
-        return f"a shape, with the fingerprint {hashlib.sha256(value.encode()).hexdigest()[:16]}"
+        return f"{A_SHAPE} {hashlib.sha256(value.encode()).hexdigest()[:16]}"
     if not unit:
         return value
     return f"{with_commas(value)} {unit.replace('^2', '²').replace('^3', '³')}"
@@ -1102,6 +1103,8 @@ class Boxes:
         if not in_full:
             return place
         cells = ", ".join(f"<q>{shown(text, 40)}</q>" for text in claim["raw"] if text)
+        if self.facts.get(f"{token} amount", "").startswith(A_SHAPE):
+            cells = ""
         if self.fact(token, "source unit"):
             cells += f" (unit: {self.fact(token, 'source unit')})"
         when = f"Sealed on {self.fact(token, 'sealed')}" if self.fact(token, "sealed") else "Not sealed in the ledger"
