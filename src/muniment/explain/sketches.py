@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import shapely
 
-from muniment.explain.words import day
+from muniment.explain.words import day, label
 from muniment.model.answers import Span, Why
 
 WIDTH, HEIGHT, _MARGIN = 320, 220, 30
@@ -88,7 +88,7 @@ def _shape(value: str | None) -> shapely.Geometry | None:
 
 
 def _sketch(title: str, frame: SketchFrame, shapes: Sequence[tuple[Role, shapely.Geometry, str]]) -> Sketch:
-    layers = [SketchLayer(role, frame.polygons(shape), label) for role, shape, label in shapes]
+    layers = [SketchLayer(role, frame.polygons(shape), text) for role, shape, text in shapes]
     return Sketch(title=title, layers=layers, bar=frame.bar, distance=frame.distance)
 
 
@@ -123,6 +123,8 @@ def _match(claims: Sequence[Why]) -> Sketch | None:
     spots: list[tuple[Role, shapely.Geometry, str]] = []
     for claim, shape in met[:MOST_DISTRICTS]:
         said = str(claim.value)[:60]
+        if not claim.source:  # a reference, whose value is a bare id
+            said = f"{label(claim.field)} {said}"
         if _shape(claim.value) is not None:
             said = "Its record"
         if not shape.area:
@@ -194,5 +196,5 @@ def outlines(answer: Why, history: Sequence[Span] = ()) -> Sketch | None:
             ("former", rivals[0].value, f"What {rivals[0].source or 'a correction'} gives"),
             ("own", answer.value, f"This value, from {answer.source or 'a correction'}"),
         ]
-    shapes = [(role, shapely.from_wkt(value), label) for role, value, label in pairs]
+    shapes = [(role, shapely.from_wkt(value), text) for role, value, text in pairs]
     return _sketch(title, SketchFrame([one for _, one, _ in shapes]), shapes)
