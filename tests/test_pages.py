@@ -120,7 +120,7 @@ def test_a_search_says_what_is_only_near_and_where_it_looked(streets):
     near = client.get("/?q=30+Broadway")
     assert near.url.path == "/" and "Nothing is exactly 30 Broadway. Near it: 30 West Broadway" in said(near.text)
     assert "since split" in client.get("/?q=parted").text
-    looked = "The ids of 11 were searched, and the field address, which 10 of them have."
+    looked = "It looked at 11 ids, and at the field address, which 10 of them have."
     assert (
         looked in said(client.get("/?q=nowhere").text) and looked in streets.cli("search", "nowhere", status=1).stdout
     )
@@ -229,7 +229,7 @@ def test_a_runs_changes_filter_by_field_and_cause(repaired):
 
 def test_an_entity_shows_its_district_and_its_sales_latest_first(built_demo, client):
     page = client.get("/e/01-014").text
-    assert f"Its district, VC Open it Max height {built_demo.why('VC', 'max_height').value} ft" in said(page)
+    assert f"Its district, VC Open it FieldValueSource Max height {built_demo.why('VC', 'max_height').value} ft" in said(page)
     assert re.findall(r"/e/alder-creek/(D-\d+)", page) == ["D-130", "D-119", "D-101"]
     assert re.findall("<circle.*?<title>(.*?)</title>", page)[0] == "12 May 2016: 338,000\u00a0USD"
 

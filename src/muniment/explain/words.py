@@ -340,10 +340,10 @@ def outcome(answer: Why, *, then: bool = False) -> str:
 
 def searched(place: Searched) -> str:
     """A sentence on where a search that found nothing looked, in one kind."""
-    ids = f"The ids of {place.entities:,} were searched"
+    ids = f"It looked at {counted(place.entities, 'id')}"
     if not place.field:
-        return f"{ids}. No address was, since no field that may be shown is named like “address” or “situs”."
-    return f"{ids}, and the field {place.field}, which {place.addressed:,} of them have."
+        return f"{ids}, and at no address: no field that is shown is named like one."
+    return f"{ids}, and at the field {place.field}, which {place.addressed:,} of them have."
 
 
 def while_held(arrival: Arrival) -> str:

@@ -52,6 +52,8 @@ def why_lines(answer: Why) -> Iterator[str]:
         yield f"{answer.entity or 'no entity'}  {answer.field} is withheld: it is suppressed, or rests on what is."
     elif answer.value is None:
         yield f"{answer.entity}  {answer.field} has no value: {answer.reason}"
+    elif answer.shared_by:
+        yield f"several entities  {answer.field} = {amount(answer)}"
     else:
         yield f"{answer.entity or 'no entity'}  {answer.field} = {amount(answer)}"
     yield ""
@@ -151,7 +153,7 @@ def _shared(answer: Why) -> Iterator[str]:
     if sharers := answer.shared_by:
         count = f"{sharers.count:,}" if sharers.count else "many"
         yield f"{count} entities share this token, such as {', '.join(sharers.entities[:3])}"
-        yield "what follows is told of one of them; name yours with --entity"
+        yield f"what follows is told of {answer.entity}; name yours with --entity"
 
 
 def _show_lines(shown: Shown) -> Iterator[str]:
