@@ -73,6 +73,22 @@ def test_from_search_to_the_cell_on_a_phone_without_javascript(visit, built_demo
     expect(page.locator(".sheet mark")).to_have_text("R1")
 
 
+def test_a_near_match_a_typed_date_and_a_shared_claim_all_keep_to_the_parcel(visit, built_demo):
+    page = visit(built_demo, "/?q=10+mill+st+apt+2", viewport={"width": 360, "height": 740})
+    expect(page.get_by_role("heading", level=2)).to_contain_text("Nothing is exactly")
+    page.get_by_role("link", name="10 Mill Street").click()
+    expect(page.locator(".chart circle")).to_have_count(3)
+    page.goto("/v/zoning/01-100")
+    page.get_by_label("Known at").fill("run 3")
+    page.get_by_role("button", name="Show").click()
+    expect(page.locator(".timeline .tag")).to_have_text("in use then")
+    page.locator(".rows li", has_text="zoning_map").get_by_role("link").first.click()
+    expect(page).to_have_title(re.compile("01-100"))
+    page.locator(".permanent a").click()
+    expect(page).to_have_title(re.compile("01-100"))
+    expect(page.locator(".notice.past")).to_contain_text("run 3")
+
+
 def test_from_the_map_to_the_cell(visit, built_demo):
     page = visit(built_demo, "/")
     centre_on(page, built_demo, "02-001", "shape", "/map?field=assessed_value")
@@ -121,6 +137,7 @@ def test_no_page_is_wider_than_a_phone(visit, built_demo):
         "/health/quarantine",
         "/runs/4",
         "/runs/5",
+        "/releases?source=assessor",
         "/api",
         "/map",
         "/map/tile?tileset=parcels&tile=14/4885/5963",

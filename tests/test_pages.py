@@ -64,6 +64,17 @@ def test_a_value_that_follows_a_shared_claim_is_shared_too(demo):
     assert [demo.why(token, entity=id).entity[-6:] for id in ("01-100", "01-035")] == ["01-100", "01-035"]
 
 
+def test_a_shared_claim_that_has_ended_is_proved_for_its_entity_as_it_stood(demo):
+    [token] = [one.token for one in demo.why("01-100", "zoning").competing if one.source == "zoning_map"]
+    demo.write("new.geojson", (demo.folder / "zoning.geojson").read_text().replace('"VC"', '"VX"'))
+    demo.edit('"zoning.geojson" }', '"zoning.geojson", 2025-06-01 = "new.geojson" }\nguards = { vanished = 1.0 }')
+    demo.build()
+    page = visit(demo).get(f"/t/{token}?entity=01-100").text
+    assert "The value in use is the same, on other evidence. This claim ended on 1 June 2025" in page
+    assert links(page, "/bundle") == ["/bundle?as_of=2025-05-31&subject=alder-creek/01-100&field=zoning&kind=parcel"]
+    assert token in [one.token for one in demo.why("01-100", "zoning", as_of="2025-05-31").competing]
+
+
 @pytest.fixture(scope="module")
 def streets(tmp_path_factory):
     town = Town(tmp_path_factory.mktemp("streets"), actor="tester")
@@ -210,6 +221,7 @@ def test_a_held_run_says_so_and_its_release_can_be_compared(repaired):
     page = client.get("/runs/5").text
     assert "2026.csv, of roll, is held. Nothing of it is in use, so readers still see the old data." in said(page)
     assert "keys vanish" in page and "New in" not in page and "0 values" not in page
+    assert client.get("/runs").text.count(">held<") == 1
     compared = said(client.get(links(page, "/releases")[0]).text)
     assert "38 gone, 1 changed." in compared and "1ZoneVCX" in compared
     assert "1ZoneR1VC" in said(client.get("/releases?source=roll&before=roll%231&after=roll%232").text)
@@ -229,7 +241,10 @@ def test_a_runs_changes_filter_by_field_and_cause(repaired):
 
 def test_an_entity_shows_its_district_and_its_sales_latest_first(built_demo, client):
     page = client.get("/e/01-014").text
-    assert f"Its district, VC Open it FieldValueSource Max height {built_demo.why('VC', 'max_height').value} ft" in said(page)
+    assert (
+        f"Its district, VC Open it FieldValueSource Max height {built_demo.why('VC', 'max_height').value} ft"
+        in said(page)
+    )
     assert re.findall(r"/e/alder-creek/(D-\d+)", page) == ["D-130", "D-119", "D-101"]
     assert re.findall("<circle.*?<title>(.*?)</title>", page)[0] == "12 May 2016: 338,000\u00a0USD"
 
@@ -241,3 +256,11 @@ def test_an_excerpt_keeps_the_columns_that_identify_its_row(town):
     town.build()
     near = town.excerpts(town.why("97:6", "zone")).record.near.values()
     assert [cell.column for cell in near if cell.key or cell.used] == ["block", "lot", "zone"]
+
+
+def test_a_filed_document_downloads_under_its_own_name(town):
+    town.roll("id,zone\n1,R1\n").build()
+    town.correct("1", "zone", "R2", reason="appeal", evidence=town.write("ruling-2024.pdf", "so ruled"))
+    client = visit(town)
+    reply = client.get(links(client.get("/v/zone/j/1").text, "/api/evidence")[0])
+    assert (reply.text, reply.headers["content-disposition"]) == ("so ruled", 'attachment; filename="ruling-2024.pdf"')

@@ -19,8 +19,9 @@ from muniment.web.chart import chart
 from muniment.web.graph import lineage
 from muniment.web.looking_back import asks_again
 from muniment.web.outline import figures, outline
-from muniment.web.render import claim_url, entity_url, is_aggregate, kind_in_link, render, url
+from muniment.web.render import entity_url, is_aggregate, kind_in_link, render, url
 from muniment.web.sharing import Viewing
+from muniment.web.value_links import bundle_link, entity_to_name, permanent_link
 from muniment.web.viewer import Kind, Viewer, When
 
 
@@ -110,8 +111,7 @@ def value(
 ) -> Response:
     """Why an entity's field has its value. An aggregate shows a few members or, with `page`, that page of all."""
     answer = api.why(project, entity, when, field, kind)
-    subject = {"subject": answer.entity, "field": answer.field, "kind": kind_in_link(answer.kind)}
-    return _value(project, answer, when, replay, page, subject)
+    return _value(project, answer, when, replay, page, by_token=False)
 
 
 @router.get("/t/{token}")
@@ -133,35 +133,7 @@ def token(
         return render("purged", 410, answer=answer)
     if answer.shared_by:
         return render("sharers", answer=answer, entity=entity, when=when)
-    return _value(project, answer, when, replay, page, subject={"subject": answer.token})
-
-
-def _may_be_shared(answer: Why) -> bool:
-    """Whether a claim rests on a record that came to its entity by place or address, and so may be others' too."""
-    if answer.source:
-        return bool(answer.match and answer.match.entities is not None)
-    return any(_may_be_shared(item) for item in answer.inputs if item.entity == answer.entity)
-
-
-def _bundle_link(answer: Why, when: When, subject: dict[str, str | None]) -> str:
-    """A shared token's own bundle would be about any of its entities, so this one's field is proved instead."""
-    if "field" in subject or not (answer.entity and _may_be_shared(answer)):
-        return url("/bundle", when, **subject)
-    if answer.status == "not-yet-effective" and answer.effective:
-        when = when | {"as_of": answer.effective}
-    if answer.ended and answer.effective:  # it is proved as it stood
-        when = when | {"as_of": answer.effective}
-        if answer.ended.run and answer.ended.run > 1 and answer.ended.reason not in ("replaced", "vanished", "blank"):
-            when["known_at"] = str(answer.ended.run - 1)
-    return url("/bundle", when, subject=answer.entity, field=answer.field, kind=kind_in_link(answer.kind))
-
-
-def _permanent_link(project: Viewer, answer: Why, when: When) -> str | None:
-    """A token pins the claim. Looking back, or without a token, the day and the run pin the rest of the answer."""
-    if not answer.token or answer.token == WITHHELD:
-        return entity_url(answer.entity, answer.kind, project.pinned(**when), answer.field) if answer.entity else None
-    entity = answer.entity if _may_be_shared(answer) else None
-    return claim_url(answer.token, entity, project.pinned(**when) if when else None)
+    return _value(project, answer, when, replay, page, by_token=True)
 
 
 @router.get("/bundle")
@@ -174,9 +146,7 @@ def bundle(project: Viewing, subject: str, when: When, field: str | None = None,
     return render("bundle", plan=plan, subject=subject, field=field, kind=kind, when=when, shared=project.shared)
 
 
-def _value(
-    project: Viewer, answer: Why, when: When, replay: bool, page: int | None, subject: dict[str, str | None]
-) -> Response:
+def _value(project: Viewer, answer: Why, when: When, replay: bool, page: int | None, *, by_token: bool) -> Response:
     known_at = when.get("known_at")
     kinds = project.fields_by_kind(known_at)
     field = kinds.get(answer.kind, {}).get(answer.field)
@@ -186,16 +156,16 @@ def _value(
     replayed = None
     if replay and answer.token and answer.token != WITHHELD:
         replayed = api.replay(project, answer.token)
-    path, kept = f"/t/{answer.token}", {"entity": answer.entity if _may_be_shared(answer) else None}
-    if "field" in subject:
-        path, kept = entity_url(answer.entity, None, field=answer.field), {"kind": subject["kind"]}
+    path, kept = f"/t/{answer.token}", {"entity": entity_to_name(answer)}
+    if not by_token:
+        path, kept = entity_url(answer.entity, None, field=answer.field), {"kind": kind_in_link(answer.kind)}
     in_use = next((one.token for one in (answer, *answer.competing) if one.status == "preferred"), None)
     return render(
         "value",
         path=path,
         kept=kept,
-        permanent=_permanent_link(project, answer, when),
-        bundle=_bundle_link(answer, when, subject),
+        permanent=permanent_link(project, answer, when),
+        bundle=bundle_link(answer, when, by_token=by_token),
         runs=project.recent_runs(),
         in_use=in_use,
         answer=answer,
@@ -239,7 +209,11 @@ def _quoted(answer: Why) -> Iterator[Why]:
 @router.get("/runs")
 def runs(project: Viewing, known_at: str | None = None) -> Response:
     """The ledger's runs, newest first."""
-    return render("runs", runs=project.log(limit=LISTED, known_at=known_at).runs, shared=project.shared)
+    log = project.log(limit=LISTED, known_at=known_at)
+    ailing = {source.name for source in log.ailing}
+    suspect = [run.position for run in log.runs if any(named.name in ailing for named in run.captures)]
+    held = [position for position in suspect if any(one.status == "held" for one in project.arrivals(position))]
+    return render("runs", runs=log.runs, held=held, shared=project.shared)
 
 
 @router.get("/runs/{run}")
@@ -285,4 +259,4 @@ def releases(project: Viewing, source: str | None = None, before: str = "", afte
     except (InputError, NotFoundError, UncheckedError) as problem:
         error = problem
     given = {"source": source, "before": before, "after": after, "choices": choices, "most": 2 * LISTED}
-    return render("releases", found=found, error=error, **given)
+    return render("releases", found=found, error=error, units=project.units_of(source), **given)

@@ -51,7 +51,7 @@ class NamedValue(NamedTuple):
     interpreted: bool = False
 
 
-class Named(NamedTuple):
+class NamedEntity(NamedTuple):
     """An entity that another names, such as a parcel's district, with the values that sources state of it."""
 
     kind: str
@@ -59,7 +59,7 @@ class Named(NamedTuple):
     values: list[NamedValue]
 
 
-def named(view: StoreView, entity: str, shows: Shows) -> Named:
+def named(view: StoreView, entity: str, shows: Shows) -> NamedEntity:
     """An entity of the view's kind. Its aggregates are left to its own page, since they may take long."""
     here, _, id = entity.partition("/")
     fields = _stated_fields(view, here, shows)[:_NAMED_VALUES]
@@ -72,7 +72,7 @@ def named(view: StoreView, entity: str, shows: Shows) -> Named:
             source = claim.source_name or "a correction"
             value = value._replace(value=claim.value, source=source, interpreted=rests_on_a_note(claim))
         values.append(value)
-    return Named(view.kind_name, entity, values)
+    return NamedEntity(view.kind_name, entity, values)
 
 
 def referrers(view: StoreView, given: str, by: str | None, window: slice, shows: Shows) -> list[Referrers]:

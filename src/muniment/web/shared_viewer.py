@@ -26,7 +26,7 @@ from muniment.resolve.locators import FoundClaim, claims_named
 from muniment.resolve.marks import Secret
 from muniment.resolve.view import StoreView, find_run
 from muniment.support.errors import MunimentError, NotFoundError, PurgedError
-from muniment.web.referrers import Named, Referrers, named, referrers
+from muniment.web.referrers import NamedEntity, Referrers, named, referrers
 from muniment.web.tiles import TileServer
 from muniment.web.viewer import SKETCH, Viewer, drawing_of
 
@@ -128,7 +128,7 @@ class SharedViewer:
         with _discreetly():
             return referrers(view, entity, by, window, self._secrecy.has_plain_values)
 
-    def named(self, referred: a.Referred, **when: str) -> Named:
+    def named(self, referred: a.Referred, **when: str) -> NamedEntity:
         view = self._viewer.of_kind(referred.kind)._workspace.view(when.get("as_of"), when.get("known_at"))
         with _discreetly():
             return named(view, str(referred.entity), self._secrecy.has_plain_values)

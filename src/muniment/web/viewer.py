@@ -32,7 +32,7 @@ from muniment.support.errors import InputError, NotFoundError, suggest
 from muniment.tiles.build import sketch
 from muniment.tiles.drawn import withheld_in
 from muniment.tiles.runs import find_tile_run, rests_on_purged
-from muniment.web.referrers import Named, Referrers, named, referrers
+from muniment.web.referrers import NamedEntity, Referrers, named, referrers
 from muniment.web.tiles import TileServer
 
 SKETCH, MOST_SKETCHED = "-", 250_000
@@ -110,7 +110,7 @@ class Viewer(Project):
         view = self._workspace.view(when.get("as_of"), when.get("known_at"))
         return referrers(view, entity, by, window, lambda kind, field: True)
 
-    def named(self, referred: Referred, **when: str) -> Named:
+    def named(self, referred: Referred, **when: str) -> NamedEntity:
         """The entity that a reference leads to, with the values that sources state of it."""
         view = self.of_kind(referred.kind)._workspace.view(when.get("as_of"), when.get("known_at"))
         return named(view, str(referred.entity), lambda kind, field: True)
@@ -134,6 +134,11 @@ class Viewer(Project):
         """A source's captures whose bytes the store has, newest first."""
         captures = [capture for capture in self._workspace.view().source(source).captures if not capture.is_gone]
         return sorted(captures, key=lambda capture: capture.order, reverse=True)
+
+    def units_of(self, source: str) -> dict[str, str | None]:
+        """The unit of each field that a source gives."""
+        fields = self._workspace.view().source(source).definition.fields
+        return {name: mapping.rule.unit for name, mapping in fields.items()}
 
     def release_counts(self) -> dict[str, int]:
         """The sources that have releases to compare, and how many."""
