@@ -147,6 +147,7 @@ def links_to_everything(town):
     found += [f"/api/tiles/{name}/{TILE}" for name in ("lots", "districts")]
     found += [f"/api/tiles/-/{TILE}/shades?field=officer&by=value&kind=district", f"/api/tiles/lots/{TILE}/why"]
     found += ["/api/tiles/lots/runs?zoom=14&west=-73&south=43&east=-72&north=44"]
+    found += ["/api/dots?field=officer&kind=district", f"/map/tile?tileset=lots&tile={TILE}"]
     found += ["/releases?source=deeds", "/runs/1?field=sale.buyer&cause=source"]
     found += ["/referrers/sale.parcel/j/1?kind=parcel", "/api/referrers?entity=1&kind=district"]
     found += [
