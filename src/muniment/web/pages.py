@@ -1,22 +1,27 @@
 """The pages that need no JavaScript."""
 
 from collections.abc import Iterator
-from typing import Annotated, NamedTuple
+from typing import Annotated
+from urllib.parse import parse_qsl
 
 from fastapi import APIRouter, Query, Request
 from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.responses import RedirectResponse, Response
 
 from muniment.explain.search import address_field, reads_as_address
-from muniment.model.answers import History, MemberInfo, Span, Why
+from muniment.explain.timeline import timeline
+from muniment.model.answers import History, MemberInfo, Why
 from muniment.model.tokens import meant_as_token
 from muniment.model.withheld import WITHHELD
-from muniment.support.errors import MunimentError, NotFoundError
+from muniment.support.errors import InputError, MunimentError, NotFoundError, UncheckedError
 from muniment.web import api
+from muniment.web.chart import chart
 from muniment.web.graph import lineage
-from muniment.web.outline import outline
-from muniment.web.render import entity_url, is_aggregate, is_shape, kind_in_link, render
+from muniment.web.looking_back import asks_again
+from muniment.web.outline import figures, outline
+from muniment.web.render import entity_url, is_aggregate, kind_in_link, render, url
 from muniment.web.sharing import Viewing
+from muniment.web.value_links import bundle_link, entity_to_name, permanent_link
 from muniment.web.viewer import Kind, Viewer, When
 
 
@@ -33,7 +38,7 @@ LISTED, A_FEW = 50, 8
 
 @router.get("/")
 def search(project: Viewing, q: str = "", page: Page = 1, kind: Kind = None) -> Response:
-    """The front page, or with a `kind` the list of its entities. A search with one sure answer goes straight to it."""
+    """The front page, or with a `kind` the list of its entities. A search with one exact answer goes straight to it."""
     kinds = list(project.fields_by_kind())
     is_list = bool(q.strip() or kind)
     try:
@@ -42,15 +47,18 @@ def search(project: Viewing, q: str = "", page: Page = 1, kind: Kind = None) -> 
         status = 404 if isinstance(error, NotFoundError) else 400
         return render("search", status, q=q, kind=None, kinds=kinds, found=None, error=error)
     if found.token:
-        return RedirectResponse(f"/t/{found.token}", 303)
-    if q.strip() and (found.exact or found.count == 1):
+        pasted = dict(parse_qsl(q.strip().partition("?")[2].partition("#")[0]))
+        question = {name: pasted.get(name) for name in ("as_of", "known_at", "entity")}
+        return RedirectResponse(url(f"/t/{found.token}", None, **question), 303)
+    if found.exact:
         return RedirectResponse(entity_url(found.hits[0].entity, found.hits[0].kind), 303)
     return render("search", q=q.strip(), kind=kind, kinds=kinds, found=found, page=page, listed=LISTED, error=None)
 
 
 @router.get("/e/{entity:text}")
-def entity(project: Viewing, entity: str, when: When, kind: Kind = None) -> Response:
-    """Every field of an entity, with its outline and the entities that refer to it."""
+@asks_again
+def entity(request: Request, project: Viewing, entity: str, when: When, kind: Kind = None) -> Response:
+    """Every field of an entity, with its outline, the entities that it names, and those that refer to it."""
     own = project.about(entity, None, kind, **when)
     shown = own.show(entity, **when)
     kinds = project.fields_by_kind(when.get("known_at"))
@@ -61,16 +69,20 @@ def entity(project: Viewing, entity: str, when: When, kind: Kind = None) -> Resp
             shape, drawn = answer, outline(answer.value)
             break
     address = shown.fields.get(address_field(fields) or "")
+    references = {(one.kind, one.entity): one for answer in shown.fields.values() if (one := answer.refers)}
+    named = [own.named(one, **when) for one in references.values() if one.entity]
+    referring = own.referrers(shown.entity, None, slice(A_FEW), **when)
     return render(
         "entity",
         shown=shown,
         kinds=kinds,
         when=when,
-        runs=project.log(limit=20).runs,
+        runs=project.recent_runs(),
         shape=shape,
         outline=drawn,
         address=address and address.value != WITHHELD and reads_as_address(address.value or "") and address.value,
-        referrers=own.referrers(shown.entity, None, slice(A_FEW), **when),
+        named=[one for one in named if one.values],
+        referrers=[(found, chart(found)) for found in referring],
         shared=project.shared,
         has_bundle=any(map(project.offers_bundle, shown.fields.values())),
     )
@@ -86,24 +98,42 @@ def referrers(project: Viewing, by: str, entity: str, when: When, kind: Kind = N
 
 
 @router.get("/v/{field}/{entity:text}")
+@asks_again
 def value(
-    project: Viewing, field: str, entity: str, when: When, kind: Kind = None, replay: bool = False, page: Members = None
+    request: Request,
+    project: Viewing,
+    field: str,
+    entity: str,
+    when: When,
+    kind: Kind = None,
+    replay: bool = False,
+    page: Members = None,
 ) -> Response:
     """Why an entity's field has its value. An aggregate shows a few members or, with `page`, that page of all."""
     answer = api.why(project, entity, when, field, kind)
-    subject = {"subject": answer.entity, "field": answer.field, "kind": kind_in_link(answer.kind)}
-    return _value(project, answer, when, replay, page, subject)
+    return _value(project, answer, when, replay, page, by_token=False)
 
 
 @router.get("/t/{token}")
-def token(project: Viewing, token: str, when: When, replay: bool = False, page: Members = None) -> Response:
-    """The same page as `value`, for the claim that a token names."""
+@asks_again
+def token(
+    request: Request,
+    project: Viewing,
+    token: str,
+    when: When,
+    entity: str | None = None,
+    replay: bool = False,
+    page: Members = None,
+) -> Response:
+    """The same page as `value`, for the claim that a token names. If many share it, `entity` says which is meant."""
     if ":" not in token:
         token = f"lin:{token}"
-    answer = project.why(token, **when)
+    answer = project.why(token, entity=entity, **when)
     if answer.reason in ("purged", "erased"):
         return render("purged", 410, answer=answer)
-    return _value(project, answer, when, replay, page, subject={"subject": answer.token})
+    if answer.shared_by:
+        return render("sharers", answer=answer, entity=entity, when=when)
+    return _value(project, answer, when, replay, page, by_token=True)
 
 
 @router.get("/bundle")
@@ -116,37 +146,41 @@ def bundle(project: Viewing, subject: str, when: When, field: str | None = None,
     return render("bundle", plan=plan, subject=subject, field=field, kind=kind, when=when, shared=project.shared)
 
 
-def _value(
-    project: Viewer, answer: Why, when: When, replay: bool, page: int | None, subject: dict[str, str | None]
-) -> Response:
+def _value(project: Viewer, answer: Why, when: When, replay: bool, page: int | None, *, by_token: bool) -> Response:
     known_at = when.get("known_at")
     kinds = project.fields_by_kind(known_at)
     field = kinds.get(answer.kind, {}).get(answer.field)
     past = History(answer.entity, [])
     if field and answer.entity:
         past = project.within(answer.kind).history(answer.entity, answer.field, known_at=known_at)
-    drawn = None
-    if field and field.type == "geometry" and answer.value and is_shape(answer.value):
-        drawn = outline(answer.value)
     replayed = None
     if replay and answer.token and answer.token != WITHHELD:
         replayed = api.replay(project, answer.token)
+    path, kept = f"/t/{answer.token}", {"entity": entity_to_name(answer)}
+    if not by_token:
+        path, kept = entity_url(answer.entity, None, field=answer.field), {"kind": kind_in_link(answer.kind)}
+    in_use = next((one.token for one in (answer, *answer.competing) if one.status == "preferred"), None)
     return render(
         "value",
+        path=path,
+        kept=kept,
+        permanent=permanent_link(project, answer, when),
+        bundle=bundle_link(answer, when, by_token=by_token),
+        runs=project.recent_runs(),
+        in_use=in_use,
         answer=answer,
         when=when,
-        graph=lineage(answer) if answer.token and answer.reason != "withheld" else None,
+        graph=lineage(answer, when) if answer.token and answer.reason != "withheld" else None,
         evidence=[(claim, project.excerpts_of(claim), project.offers_file(claim)) for claim in _quoted(answer)],
-        outline=drawn,
+        figures=figures(answer, past.history),
         kinds=kinds,
         members=_members(answer, page),
         page=page,
         listed=LISTED,
-        events=_events(past.history),
+        events=timeline(past.history),
         incomplete=bool(past.purged),
         cut_short=past.cut_short.get(answer.field),
         replayed=replayed,
-        subject=subject,
         shared=project.shared,
         has_bundle=project.offers_bundle(answer),
     )
@@ -172,64 +206,57 @@ def _quoted(answer: Why) -> Iterator[Why]:
         yield from _quoted(item)
 
 
-class Event(NamedTuple):
-    date: str
-    ends: bool
-    span: Span
-
-
-def _events(spans: list[Span]) -> list[Event]:
-    """Newest first. On one day, what ended comes before what took its place."""
-    events = [Event(span.effective, False, span) for span in spans]
-    events += [Event(span.ended.date or span.last_confirmed, True, span) for span in spans if span.ended]
-    return sorted(events, key=lambda one: (one.date, one.span.effective, one.ends), reverse=True)
-
-
-@router.get("/health")
-def health(project: Viewing) -> Response:
-    """Completeness, the latest runs, and whatever needs a person."""
-    return render("health", health=project.health(), runs=project.log(limit=6).runs, kinds=project.fields_by_kind())
-
-
-@router.get("/health/conflicts")
-def conflicts(project: Viewing, field: str | None = None, kind: Kind = None, page: Page = 1) -> Response:
-    """The values on which sources disagree."""
-    found = api.conflicts(project, {}, field, limit=page * LISTED, kind=kind)
-    kinds = project.fields_by_kind()
-    return render("conflicts", found=found, field=field, kind=kind, page=page, listed=LISTED, kinds=kinds)
-
-
-@router.get("/health/quarantine")
-def quarantine(
-    project: Viewing, source: str | None = None, field: str | None = None, kind: Kind = None, page: Page = 1
-) -> Response:
-    """The rows and cells that were set aside."""
-    found = api.quarantine(project, source, field, page * LISTED, kind)
-    return render("quarantine", found=found, source=source, field=field, kind=kind, page=page, listed=LISTED)
-
-
 @router.get("/runs")
 def runs(project: Viewing, known_at: str | None = None) -> Response:
     """The ledger's runs, newest first."""
-    return render("runs", runs=project.log(limit=LISTED, known_at=known_at).runs)
+    log = project.log(limit=LISTED, known_at=known_at)
+    ailing = {source.name for source in log.ailing}
+    suspect = [run.position for run in log.runs if any(named.name in ailing for named in run.captures)]
+    held = [position for position in suspect if any(one.status == "held" for one in project.arrivals(position))]
+    return render("runs", runs=log.runs, held=held, shared=project.shared)
 
 
 @router.get("/runs/{run}")
-def run(project: Viewing, run: str, page: Page = 1) -> Response:
-    """One run, with the values that it changed or the tiles that it made."""
+def run(project: Viewing, run: str, page: Page = 1, field: str | None = None, cause: str | None = None) -> Response:
+    """One run: the releases that it brought or held, and the values that it changed or the tiles that it made."""
     [found] = project.log(limit=1, known_at=run).runs
     made = diff = error = None
     if found.kind.startswith("tiles"):
         made = project.tiles_of_run(found.position)
     if not found.about:
         try:
-            diff = api.diff(project, str(found.position), None, page * LISTED)
+            with project.heavy:
+                diff = project.diff_runs(str(found.position), None, limit=page * LISTED, field=field, cause=cause)
         except NotFoundError as purged:
             error = purged
-    return render("run", run=found, made=made, diff=diff, error=error, page=page, listed=LISTED)
+    return render(
+        "run",
+        run=found,
+        arrivals=project.arrivals(found.position),
+        made=made,
+        diff=diff,
+        only={"field": field or "", "cause": cause or ""},
+        error=error,
+        page=page,
+        listed=LISTED,
+    )
 
 
-@router.get("/api")
-def reference(request: Request) -> Response:
-    """The routes of the JSON API."""
-    return render("reference", paths=request.app.openapi()["paths"])
+@router.get("/releases")
+def releases(project: Viewing, source: str | None = None, before: str = "", after: str = "") -> Response:
+    """Two releases of a source compared: by default its newest, and the one before that."""
+    if not source:
+        return render("releases", source=None, sources=project.release_counts(), found=None)
+    choices = []
+    for one in project.releases(source):
+        status = "" if one.status == "accepted" else f" ({one.status})"
+        choices.append((f"{source}#{one.number + 1}", f"{one.date}, {one.name}{status}"))
+    named = [before, after or source] if before else [after or source]
+    found = error = None
+    try:
+        with project.heavy:
+            found = project.diff_releases(*named, limit=2 * LISTED)
+    except (InputError, NotFoundError, UncheckedError) as problem:
+        error = problem
+    given = {"source": source, "before": before, "after": after, "choices": choices, "most": 2 * LISTED}
+    return render("releases", found=found, error=error, units=project.units_of(source), **given)
