@@ -261,6 +261,7 @@ def test_the_explorer_and_a_bundle_show_the_page_with_the_words_marked(town):
     [report] = (town.folder / "b").rglob("report.html")
     text = report.read_text(encoding="utf-8")
     assert "shall <b>exceed 35 feet</b>." in text and "data:image/png" in text and "This value is interpreted" in text
+    assert "<q>⟦" not in text and "shall ⟦" not in text.partition("</table>")[0]
     done = subprocess.run([sys.executable, report.with_name("verify.py")], capture_output=True, text=True, check=False)
     assert "that bylaw has the passages that are cited" in done.stdout and "FAIL" not in done.stdout.upper()
     assert town.verify_bundle(town.folder / "b.zip").ok

@@ -465,6 +465,8 @@ def quotes_fairly(quoted: str, published: str) -> bool:
     def prints(text: str, double: float) -> bool:
         """With the fewest digits that give that double, or else with its own as far as they go."""
         digits = len(text.lower().partition("e")[0].replace(".", "").strip("-0"))
+        if re.fullmatch(r"-?[0-9]+\.[0-9]{1,4}", text):  # its last digits may be cents
+            return Decimal(text) == Decimal(repr(double))
         return Decimal(text) in (Decimal(repr(double)), Context(digits).create_decimal(double))
 
     def is_its_double() -> bool:
@@ -1102,7 +1104,8 @@ class Boxes:
             place += " (interpreted)"
         if not in_full:
             return place
-        cells = ", ".join(f"<q>{shown(text, 40)}</q>" for text in claim["raw"] if text)
+        raw = claim["raw"][:-1] if "cite" in rule else claim["raw"]  # the passage is last, and is shown on its own
+        cells = ", ".join(f"<q>{shown(text, 40)}</q>" for text in raw if text)
         if self.facts.get(f"{token} amount", "").startswith(A_SHAPE):
             cells = ""
         if self.fact(token, "source unit"):
