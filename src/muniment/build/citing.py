@@ -17,6 +17,7 @@ from muniment.passages.districts import Districts, in_column
 from muniment.passages.headings import keys_of
 from muniment.passages.quotes import Likeness, Occurrence, essence_of, leaves_out_too_much, likenesses
 from muniment.passages.sentences import marked_passage
+from muniment.passages.subjects import other_subject
 from muniment.read.documents import stored_document
 from muniment.store.blobs import Blobs
 
@@ -51,6 +52,7 @@ class ReadFrom(Frozen, frozen=True):
     column: int | None = None
     other_district: str = ""
     """These two are as in `Belonging`."""
+    other_standard: str = ""
 
 
 class Shelf:
@@ -80,14 +82,15 @@ class Shelf:
             if not fitting:
                 found[quotation] = ReadFrom()
                 continue
-            edition, places = fitting[0], choices[fitting[0]][quotation].places
+            edition, text = fitting[0], self._text(fitting[0])
+            places = districts.narrowed(text, choices[edition][quotation].places, quotation.key)
             if len(places) > 1:
                 found[quotation] = ReadFrom(edition, pages=tuple(place.page for place in places))
             else:
-                text = self._text(edition)
-                column, other = districts.belonging(text, places[0], quotation.key)
+                column, other, _ = districts.belonging(text, places[0], quotation.key)
                 place = text.occurrences(quotation.quote).index(places[0])
-                found[quotation] = ReadFrom(edition, place, column=column, other_district=other)
+                subject = other_subject(text, places[0], quotation.field)
+                found[quotation] = ReadFrom(edition, place, column=column, other_district=other, other_standard=subject)
         return found
 
     def trail(self, quotation: Quotation, read: ReadFrom) -> dict[int, Occurrence]:
@@ -124,7 +127,8 @@ class Shelf:
             cell = PassageCell(passage.text, passage.edition.address, passage.page)
             if current != read.edition:
                 cell = passage_cell(self._text(read.edition), self.editions[read.edition].address, trail[read.edition])
-            return str(cell._replace(other_district=read.other_district)), _encoded(Finding(passage))
+            cell = cell._replace(other_district=read.other_district, other_standard=read.other_standard)
+            return str(cell), _encoded(Finding(passage))
         if current < min(trail):
             return f"its passage came with the edition of {self.editions[min(trail)].date}", ""
         last = max(trail)

@@ -74,6 +74,8 @@ class PassageCell(NamedTuple):
     page: int | None = None
     other_district: str = ""
     """The id of another row, if the document shows that the passage is of that district."""
+    other_standard: str = ""
+    """What the passage is about, such as "width", if that is plainly not what its field is named for."""
 
     def __str__(self) -> str:
         if not self.address:
@@ -81,6 +83,8 @@ class PassageCell(NamedTuple):
         where = self.address
         if self.page:
             where = f"page {self.page} of {where}"
+        if self.other_standard:
+            where = f"{where} about {self.other_standard}"
         if self.other_district:
             where = f"{self.other_district}: {where}"
         return f"{self.text}\n{where}"
@@ -92,10 +96,11 @@ class PassageCell(NamedTuple):
         if not text:
             return cls(cell)
         district, _, where = last.rpartition(": ")
+        where, _, standard = where.partition(" about ")
         words = where.split()
         if len(words) == 1:
-            return cls(text, where, other_district=district)
-        return cls(text, words[-1], int(words[1]), district)
+            return cls(text, where, other_district=district, other_standard=standard)
+        return cls(text, words[-1], int(words[1]), district, standard)
 
 
 def passage_column(field: str) -> str:

@@ -7,5 +7,5 @@ Invariants:
 - Nothing here does I/O. `read/documents.py` turns a file into pages.
 - Digits never match loosely, and a match never starts or ends inside a word or a number.
 - An amount is read from the document's own text, and never from the quote.
-- Where several places fit, none is chosen.
+- Where several places fit, only a page or the row's own district chooses among them.
 """

@@ -6,6 +6,7 @@ A passage is confirmed only at a place that has all of these, and only if there 
 3. The same district last named before it, and the same line that introduces its list or heads its table.
 4. Where either edition repeats the quote: no rival whose words before it are clearly more like the other's.
 5. The same wording throughout its section, the same footnotes, and the same headings over its table's columns.
+6. The same "Applicability" in the parts that it comes under, and the same sentences elsewhere that name those parts.
 The numbers of sections and list items may differ, and so may the amounts of other standards.
 """
 
@@ -20,7 +21,17 @@ from typing import NamedTuple
 from muniment.passages.document import Document, Flow
 from muniment.passages.headings import NAMED_DISTRICT, Heading, heading_at, keys_of, opens_item, without_numbering
 from muniment.passages.measures import lacks_units, measures_in
-from muniment.passages.provisions import REPEAL, footnotes, lines_that_bear, wording
+from muniment.passages.provisions import (
+    EXCEPTIONS,
+    REPEAL,
+    SCOPE,
+    footnotes,
+    full_wording,
+    lines_that_bear,
+    mentions,
+    number_of,
+    wording,
+)
 from muniment.passages.quotes import Occurrence, likenesses, occurrences
 from muniment.passages.sentences import sentence_around
 from muniment.passages.tables import cells_in, columns_of
@@ -44,6 +55,8 @@ class _Setting(NamedTuple):
     introduction: str
     wording: str
     repeals: int
+    scopes: tuple[str, ...]
+    mentions: tuple[str, ...]
 
 
 class _Outline:
@@ -98,16 +111,54 @@ class _Outline:
         if depth and count >= depth:
             top = flow.lines[self._lines[count - depth]][0]
         named = NAMED_DISTRICT.findall(flow.cut(max(top, offset - 3000), offset))
-        district = self.district(offset)
+        district, enclosing = self.district(offset), list(self._enclosing(offset))
+        numbers = [number_of(self._headings[index].text) for index in enclosing]
+        parts: list[int | str] = [*enclosing, *_with_parents(numbers)]
         return _Setting(
             headings=tuple(heading.words for heading in islice(self._above(offset), depth)),
             sections=tuple(self._sections(offset)),
             district=district.words if district else "",
             named=keys_of(named[-1]) if named else "",
-            introduction=self._introduction(offset, count),
+            introduction=_comparable(self._introduction(offset, count)),
             wording=self._wording(offset, depth),
-            repeals=sum(map(self._is_repealed, self._enclosing(offset))),
+            repeals=sum(map(self._is_repealed, enclosing)),
+            scopes=tuple(words for part in parts for words in self._scopes.get(part, ())),
+            mentions=tuple(sorted(self._mentions_of(numbers))),
         )
+
+    @cached_property
+    def _mentions(self) -> dict[str, set[str]]:
+        return mentions(self._flow)
+
+    def _mentions_of(self, numbers: Sequence[str]) -> set[str]:
+        """The sentences that name any of these parts, or something inside the first."""
+        found: set[str] = set()
+        for number, sentences in self._mentions.items():
+            if number in numbers or (numbers and number.startswith(f"{numbers[0]}.")):
+                found |= sentences
+        return found
+
+    @cached_property
+    def _scopes(self) -> dict[int | str, list[str]]:
+        """The wording under each heading such as "Applicability", by the heading or the number of what it is for."""
+        found: dict[int | str, list[str]] = defaultdict(list)
+        bounds = [*self._lines, len(self._flow.lines)]
+        for index, heading in enumerate(self._headings):
+            if heading.rank == "major" or not (SCOPE.search(heading.text) or EXCEPTIONS.search(heading.text)):
+                continue
+            last = index + 1
+            while last < len(self._headings) and not self._closes(last, index):
+                last += 1
+            words = full_wording(self._flow, range(bounds[index], bounds[last]))
+            parents = [one for one in self._enclosing(self._flow.lines[bounds[index]][0]) if one != index]
+            is_of_district = any(self._headings[one].of_district for one in parents)
+            if not (is_of_district or SCOPE.search(heading.text)):
+                continue  # among general rules, "Height Exemptions" is a subject of its own
+            if parents:
+                found[parents[0]].append(words)
+            elif len(heading.number) > 1:
+                found[".".join(heading.number[:-1])].append(words)
+        return found
 
     def _wording(self, offset: int, depth: int) -> str:
         """That of the section that an offset is in."""
@@ -160,14 +211,38 @@ class _Outline:
             if heading.rank == "section":
                 if number is None or (heading.number != number and number[: len(heading.number)] == heading.number):
                     number = heading.number
+                    has_district = has_district or heading.of_district
                     yield index
-            elif number is None and heading.of_district and not has_district:
+            elif heading.of_district and not has_district and (number is None or self._stands_over(index, number)):
                 has_district = not heading.text.endswith(":")
                 yield index
+
+    def _stands_over(self, index: int, number: tuple[str, ...]) -> bool:
+        """Whether a district's heading, which has no number, is the title of a run of sections that has this one."""
+        heading, line = self._headings[index], self._lines[index]
+        if heading.rank != "plain" or heading.text.endswith(":"):
+            return False
+        if index and self._lines[index - 1] == line - 1:
+            if self._headings[index - 1].rank == "major":
+                return True
+            if self._headings[index - 1].of_district:  # the last in a list of districts
+                return False
+        first = next(n for n in range(index + 1, len(self._headings)) if self._headings[n].rank == "section")
+        if self._headings[first].number[:1] != number[:1]:
+            return False
+        # A district with standards of its own before the next section ends there.
+        between = self._flow.cut(self._flow.lines[line][1], self._flow.lines[self._lines[first]][0])
+        is_last = not any(other.of_district for other in self._headings[index + 1 : first])
+        return is_last and not any(measure.unit for measure in measures_in(between))
 
     def headings_over(self, offset: int) -> list[str]:
         """The headings that an offset is surely under, the nearest first."""
         return [self._headings[index].text for index in self._enclosing(offset)]
+
+    def words_over(self, offset: int) -> list[str]:
+        """The nearest heading above an offset, and the line that introduces its list or heads its table."""
+        lines = [heading.text for heading in islice(self._above(offset), 1)]
+        return [*lines, self._introduction(offset, self._count_above(offset))]
 
     def _is_repealed(self, index: int) -> bool:
         """Whether a heading, or the line under it, says so."""
@@ -234,7 +309,7 @@ class _Outline:
             heads_table = (is_row or is_label) and not re.search(r"\d|\.$", line)
             if line.endswith(":") or heads_table:
                 start, end = sentence_around(flow, flow.lines[index])
-                return _comparable(flow.cut(start, end))
+                return flow.cut(start, end)
         return ""
 
 
@@ -269,6 +344,10 @@ class Anchoring:
     def headings_over(self, place: Occurrence) -> list[str]:
         """The headings that a place is surely under, in any order of reading."""
         return [heading for outline, offset in self._offsets(place) for heading in outline.headings_over(offset)]
+
+    def words_over(self, place: Occurrence) -> list[str]:
+        """What else stands over a place and may bear on it, in any order of reading."""
+        return [words for outline, offset in self._offsets(place) for words in outline.words_over(offset)]
 
     def follow(self, place: Occurrence, quote: str, other: "Anchoring") -> Occurrence | None:
         """The same passage in the same setting in another edition. None if there is not exactly one."""
@@ -353,6 +432,11 @@ class Anchoring:
 
 def _is_numbered_or_styled(heading: Heading) -> bool:
     return heading.rank in ("major", "section") or (heading.is_styled and heading.rank != "item")
+
+
+def _with_parents(numbers: Sequence[str]) -> list[str]:
+    """4.1.7 is a part of 4.1 and of 4, though they may have no headings."""
+    return sorted({number.rsplit(".", depth)[0] for number in numbers for depth in range(number.count(".") + 1)})
 
 
 def _comparable(sentence: str) -> str:

@@ -1,7 +1,8 @@
 """Whether a passage is of the district whose row cites it, as far as the document uses the table's own ids."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from muniment.passages.anchors import Anchoring
@@ -21,6 +22,8 @@ class Belonging(NamedTuple):
     """In a row with a column for each district, the district's own."""
     other: str = ""
     """The district that it is of instead."""
+    is_own: bool = False
+    """Whether the document shows that it is this district's, and not only that it is no other's."""
 
 
 class Districts:
@@ -46,14 +49,24 @@ class Districts:
         quoted = [n for n, (first, _) in enumerate(cells[: len(columns)]) if start <= first < end]
         owned = [n for n in quoted if own in columns[n]]
         if len(owned) == 1:
-            return Belonging(column=owned[0])
+            return Belonging(column=owned[0], is_own=True)
         if quoted and (any(own in names for names in columns) or all(columns[n] for n in quoted)):
             return _among([name for n in quoted for name in columns[n]] or ["another column"], own)
         sentences = [flow.cut(*sentence_around(flow, span)) for span in place.spans]
         said = [found[1] for sentence in sentences for found in _APPLIES_IN.finditer(sentence)]
         said += map(without_numbering, text.headings_over(place))
         named = [name for words in said for name in self._named(words)]
-        return _among(named + [name for one in sentences for name in self._named(one) if name == own], own)
+        if own not in named and any(own in self._named(sentence) for sentence in sentences):
+            return Belonging()
+        return _among(named, own)
+
+    def narrowed(self, text: Anchoring, places: Sequence[Occurrence], own: str) -> Sequence[Occurrence]:
+        """Of several places, the district's own if it has exactly one. Otherwise all of them."""
+        if len(places) > 1:
+            owned = list(islice((place for place in places if self.belonging(text, place, own).is_own), 2))
+            if len(owned) == 1:
+                return owned
+        return places
 
     def _named(self, text: str) -> list[str]:
         return [self._ids[key] for key in map(keys_of, self._pattern.findall(text)) if key in self._ids]
@@ -61,7 +74,7 @@ class Districts:
 
 def _among(named: list[str], own: str) -> Belonging:
     if own in named or not named:
-        return Belonging()
+        return Belonging(is_own=own in named)
     return Belonging(other=named[0])
 
 

@@ -64,6 +64,11 @@ def opens_item(line: str) -> bool:
     return not rest[:1].islower() or bool(numbering["item"] and not re.match(r"\(\d", line))
 
 
+def list_style(line: str) -> str:
+    """The same for each item of one list."""
+    return re.sub(r"\d+", "1", re.sub("[a-z]+", "a", re.sub("[A-Z]+", "A", line.split()[0])))
+
+
 def keys_of(text: str) -> str:
     """What a text is compared by."""
     return "".join(map(key_of, WORD.findall(text)))

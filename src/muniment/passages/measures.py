@@ -16,7 +16,7 @@ from muniment.passages.words import GLYPHS, RAISED
 
 _NEAR = 100
 """Characters. Nothing that is further from a number bears on it."""
-_SQUARE = r"(?:square|sq\.?)[\s-]*"
+_SQUARE = r"(?:square|sq(?: ?\.)?)[\s-]*"
 _FEET = r"(?:feet|foot|ft\b\.?)"
 _METRES = r"(?:met(?:er|re)s?|(?-i:m)\b)"
 _UNITS = {
@@ -89,6 +89,10 @@ _NO_NOUN = re.compile(
     r"st|nd|rd|th|[ap]m"
 )
 _PER_AREA = re.compile(r"\)?\s*(?:[a-z]+\s+){0,2}?[a-z]+\s*(?:per|/)\s*(?:net |gross )?(acre|hectare)\b", re.IGNORECASE)
+_RATE = re.compile(r"\)?\s+(?:for\s+(?:each|every)|per)\s", re.IGNORECASE)
+_KIND_OF_HOME = re.compile(r"[\s-]+(?:family\b|bedroom\s+(?:dwelling|unit|apartment|home|house))", re.IGNORECASE)
+_STORIES = r"(?:(?:max|min)\w*\.? )?(?:number of )?stor(?:ies|eys)(?:\s*\([a-z./]+\))?"
+_AFTER_STORIES = re.compile(rf"(?:^|[\t|]|(?<!\d)\s(?=number|max|min)){_STORIES}[\s:|]+(?:[\d.]+[\s|]+)?\Z", re.I)
 _VALUE_OF = re.compile(r"(?:[:=]|\b(?:of|is|be|than|exceed))\s*$", re.IGNORECASE)
 _SHARES_UNIT = re.compile(r"\s*(?:to|by|or|x|×|-|–)\s*", re.IGNORECASE)
 _CELL = re.compile(
@@ -171,6 +175,11 @@ def unit_of_caption(line: str) -> str | None:
 def is_own_standard(line: str) -> bool:
     """Whether a line under a caption names something that the caption's unit may not be for."""
     return bool(_OWN_STANDARD.search(line))
+
+
+def is_label_of_stories(line: str) -> bool:
+    """Whether a line only says that the rows under it count stories, as "Number of Stories (max)" does."""
+    return bool(re.fullmatch(rf"{_STORIES}[\s|:–—-]*", line, re.IGNORECASE))
 
 
 def units_of_labels(line: str) -> list[str]:
@@ -280,11 +289,17 @@ def _without_unit(text: str, amount: Fraction, number: _Number) -> Measure | Non
     is_numbering = not before.strip(" (") and re.match(r"[.)]|\s+[A-Z]", after)
     if is_numbering or re.match(r"\s*:", after):
         return None
+    if _KIND_OF_HOME.match(after):
+        return None
+    if _RATE.match(after):
+        return plain._replace(counted=" ".join(re.findall("[a-z]+", after.lower())))
     counted = _COUNTED.match(after)
     if counted and not _NO_NOUN.fullmatch(counted[1]) and not before.endswith("("):
         return plain._replace(counted=" ".join(re.findall("[a-z]+", after[counted.start(1) :].lower())[:2]))
     if _is_year(text[start : number.end]):
         return None
+    if _AFTER_STORIES.search(before):
+        return plain._replace(counted="stories")
     if _AFTER_LABEL.search(before[-_NEAR:]) and (units := units_of_labels(before[before.rfind("(") :])):
         return plain._replace(unit=units[0])
     if _VALUE_OF.search(before[-_NEAR:]):
@@ -326,7 +341,7 @@ def _of_cell(plain: Measure, above: str, line: str, start: int) -> Measure | Non
         above, _, label = above.rstrip("\n").rpartition("\n")
         if not (label.rstrip().endswith(":") or (units_of_labels(label) and not cells_of(label))):
             return None
-    elif re.fullmatch(r"\s*:\s*", label):
+    elif re.fullmatch(r"\s*(?::|\((?:min|max)[a-z./]*\))\s*", label, re.IGNORECASE):
         label = above.rstrip("\n").rpartition("\n")[2] + label
     if re.search(r":[^:]*\w[^:]*$|\b(?:in|on|see|by|since|per|under)\s*$", label) and not _AFTER_LABEL.search(label):
         return None  # it ends a remark, as in "Height (feet): amended in 2010"
@@ -338,6 +353,9 @@ def _of_cell(plain: Measure, above: str, line: str, start: int) -> Measure | Non
     for earlier in earlier_lines:
         if BETWEEN_COLUMNS in earlier and len(columns := earlier.split(BETWEEN_COLUMNS)) == count:
             return _under(plain, columns[column])
+    worded = [earlier for earlier in earlier_lines if re.search(r"\w", earlier)]
+    if worded and is_label_of_stories(worded[-1]) and not is_own_standard(label):
+        return plain._replace(counted="stories")
     headings = [unit for earlier in earlier_lines for unit in units_of_columns(earlier)]
     captions = list(filter(None, map(unit_of_caption, earlier_lines)))
     if len(captions) == 1 and len(headings) <= 1 and not is_own_standard(label):

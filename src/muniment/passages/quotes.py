@@ -8,9 +8,10 @@ from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from muniment.passages.document import Document, Flow, Span, WordIndex
-from muniment.passages.headings import NAMED_DISTRICT, heading_at, is_of_another_district
+from muniment.passages.headings import NAMED_DISTRICT, heading_at, is_of_another_district, without_numbering
 from muniment.passages.measures import cells_of, measures_in
-from muniment.passages.sentences import sentence_around
+from muniment.passages.sentences import lead_in, sentence_around
+from muniment.passages.standards import later_labels
 from muniment.passages.words import GLYPHS, NUMBER, RAISED, WORD, key_of, masked
 
 _ELLIPSIS = re.compile(r"…|\.(?: ?\.){2,}")
@@ -150,6 +151,10 @@ def _strays(flow: Flow, earlier: Span, later: Span) -> bool:
     if is_row:
         _, end = flow.lines[line]
     if later[0] < end:
+        labels = later_labels(flow.cut(earlier[0], later[1]))
+        left_out = [at for at in labels if earlier[1] <= earlier[0] + at <= later[0]]
+        return bool(left_out) and earlier[0] + left_out[-1] != later[0]
+    if _leads_to_own_item(flow, earlier, later):
         return False
     passes_amount = _has_amount(flow.cut(earlier[0], later[0]))
     if not re.search(r"[^\W\d]{2}", flow.cut(*later)[:amount]):  # it has no label at all
@@ -164,6 +169,14 @@ def _strays(flow: Flow, earlier: Span, later: Span) -> bool:
         crossed = (heading_at(flow, index) for index in range(line + 1, flow.line_at(later[0]) + 1))
         return not heading.of_district and any(one and one.rank == heading.rank for one in crossed)
     return passes_amount
+
+
+def _leads_to_own_item(flow: Flow, earlier: Span, later: Span) -> bool:
+    """Whether one span ends the lead-in of a list, such as "the greater of:", and the other opens an item of it."""
+    line, item = flow.line_at(earlier[1] - 1), flow.line_at(later[0])
+    ends_lead_in = flow.cut(earlier[1], flow.lines[line][1]).strip() == ":"
+    opens_item = not without_numbering(flow.cut(flow.lines[item][0], later[0]))
+    return ends_lead_in and opens_item and lead_in(flow, later[0]) == line
 
 
 def _opens_provision(flow: Flow, span: Span) -> bool:

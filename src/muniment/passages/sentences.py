@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 from muniment.model.citations import CLOSE, LEFT_OUT, OPEN, unmarked
 from muniment.passages.document import Flow, Span
-from muniment.passages.headings import heading_at, heading_in, opens_item
+from muniment.passages.headings import heading_at, heading_in, list_style, opens_item, without_numbering
 from muniment.passages.measures import (
     BETWEEN_COLUMNS,
+    is_label_of_stories,
     is_own_standard,
     lacks_units,
     unit_of_caption,
@@ -41,6 +42,23 @@ def sentence_around(flow: Flow, span: Span) -> Span:
         elif stop.start() >= span[1]:
             return start, stop.start()
     return start, end
+
+
+def lead_in(flow: Flow, offset: int) -> int | None:
+    """If the sentence at an offset is an item of a list: the line that the list hangs from."""
+    own = flow.line_at(sentence_around(flow, (offset, offset + 1))[0])
+    if flow.line(flow.line_at(offset)) != without_numbering(flow.line(flow.line_at(offset))):
+        own = flow.line_at(offset)
+    if without_numbering(flow.line(own)) == flow.line(own):
+        return None
+    for index in range(own - 1, max(own - _HEADINGS_WITHIN, -1), -1):
+        line = flow.line(index)
+        is_item = without_numbering(line) != line
+        if is_item and list_style(line) == list_style(flow.line(own)):
+            continue
+        if is_item or line.endswith(":") or heading_at(flow, index):
+            return index
+    return None
 
 
 def marked_passage(flow: Flow, spans: Sequence[Span]) -> str:
@@ -90,6 +108,8 @@ def _has_stop(flow: Flow, line: int, before: int) -> bool:
 
 def _runs_on(line: str, following: str) -> bool:
     """Whether the break between two lines falls inside a sentence."""
+    if line.count("\t") > 1 and following.count("\t") > 1:  # two rows of a table
+        return False
     if _UNFINISHED.search(line) and not re.match(r"\(?\w{1,3}[.)]\s+[A-Z]", following):
         return True
     if opens_item(following):
@@ -129,6 +149,10 @@ def _column_headings(flow: Flow, row: int) -> list[int]:
         heading = heading_at(flow, index)
         if not found and unit_of_caption(line) and re.search(r"\d", line):  # "Table 3: Setbacks (feet)"
             return [index]
+        if not found and is_label_of_stories(line):
+            is_own_group = all(re.search(r"\d$", flow.line(between)) for between in range(index + 1, row))
+            if not is_own_group:
+                break
         if units_of_columns(line):
             found.insert(0, index)
             continue

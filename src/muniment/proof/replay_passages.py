@@ -44,7 +44,8 @@ def misquotation(blobs: Blobs, claim: Claim) -> str | None:
     encodings = {edition.address: edition.encoding for edition in (cited.editions if cited else ())}
     text = stored_document(blobs, passage.address, encodings.get(passage.address))
     places = (one for place in text.occurrences(_cell(claim, cite.quote)) for one in narrowings(place))
-    if any(passage_cell(text, passage.address, one) == passage._replace(other_district="") for one in places):
+    cited_words = passage._replace(other_district="", other_standard="")
+    if any(passage_cell(text, passage.address, one) == cited_words for one in places):
         return None
     return f"For {claim.field}, the bytes of {cite.document} do not have the passage that is cited."
 

@@ -7,6 +7,7 @@ from functools import cache
 
 from muniment.model.citations import unmarked
 from muniment.passages.measures import Measure, measures_in
+from muniment.passages.standards import label_of, other_standard
 from muniment.passages.words import WORD, key_of
 from muniment.rules import units
 from muniment.support.errors import InputError
@@ -32,7 +33,8 @@ def says_number(passage: str, number: str, unit: str | None, field: str) -> bool
 
     Where there is no unit, the `field`'s name tells which of several things that are counted is meant.
     """
-    measures = quoted_measures(passage)
+    text, _ = unmarked(passage)
+    measures = [one for one in quoted_measures(passage) if not other_standard(field, label_of(text, one.spans[0][0]))]
     if not unit:
         return any(_is_written_as(amount, number, converted=False) for amount in _plain_amounts(measures, field))
     for measure in measures:

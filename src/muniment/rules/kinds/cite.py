@@ -90,14 +90,24 @@ class CiteKind(RuleKind):
         if rule.unit_attribute is not None:
             unit = units.from_cell(raw[rule.unit_attribute].strip(), str(rule.unit))
         if stated.says_number(passage.text, value, unit, rule.field):
-            return None
+            return _of_other_standard(passage, rule.field)
         given = list(dict.fromkeys(map(stated.in_words, stated.quoted_measures(passage.text))))
-        return _not_said(f"{value} {unit or 'without a unit'}", passage, given or ["no amount"])
+        wanted = f"{value} {unit or 'without a unit'}"
+        if wanted in given:
+            return _not_said(f"that its {value} is the {rule.field}", passage, [])
+        return _not_said(wanted, passage, given or ["no amount"])
 
     @staticmethod
     def steps(rule: RuleDefinition) -> list[str]:
         assert rule.cite
         return [f"quoted from {rule.cite.document}"]
+
+
+def _of_other_standard(passage: PassageCell, field: str) -> str | None:
+    if not passage.other_standard:
+        return None
+    problem = f'its quote is about "{passage.other_standard}", and not {field}'
+    return f"{problem}; quote this standard's own passage, or explain in a note why that one applies"
 
 
 def _not_said(value: str, passage: PassageCell, given: list[str]) -> str:
