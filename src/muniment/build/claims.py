@@ -113,8 +113,10 @@ def write_origins(blobs: Blobs, source: Source, earlier: Source, fields: Sequenc
     if not table.parts or (is_first and not table.counts.repeated):
         return Origins()
     # With one row to a key, a table of changes has the last table's tally, less what it replaces, plus its own.
+    # An erasure has blanked cells that the last tally counts as claims.
+    was_redacted = any(capture.redacted for capture in source.captures)
     tally_follows = source.definition.traits.runs_rules and not (
-        table.full or table.counts.repeated or earlier.tables[-1].counts.repeated
+        table.full or table.counts.repeated or earlier.tables[-1].counts.repeated or was_redacted
     )
     tallies = None
     with Database() as db:

@@ -124,6 +124,9 @@ def _of_delivery(view: StoreView, request: BundleRequest) -> tuple[StoreView, Wa
     run = find_run(view.store, str(request.delivery))
     if run.topic != DELIVERY:
         raise InputError(f"Run {run.position} is a {run.kind}, not a delivery.", "`muniment deliveries` lists them.")
+    if run.subject in view.store.gone.replaced:
+        problem = f"The record of the delivery in run {run.position} named someone who has been erased."
+        raise InputError(problem, "It cannot go into a bundle. Bundle its entities or tokens, or export again.")
     made = view.blobs.get_json(str(run.subject), Delivery)
     then = StoreView.at(view.store, made.as_of, str(made.position)).of_kind(made.entity_kind)
     # The command line takes its first word for the subject, and a delivery needs none.

@@ -295,6 +295,8 @@ def file_of(view: StoreView, source: Source, t: int, locator: Locator) -> FileIn
         name = locator.get("member")
     exchanges = view.store.envelope(capture.envelope) if capture.envelope else []
     if sent := kind_of(source).page(exchanges, locator, str(name)):
+        if capture.stamps and view.blobs.mask:
+            sent = view.blobs.mask.page(sent)
         return FileInfo(
             name=sent.name,
             address=sent.address,

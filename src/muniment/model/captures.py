@@ -1,8 +1,10 @@
 """A capture: where it came from, what it is made of, and whether it was let in."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
+
+from msgspec.structs import replace
 
 from muniment.model.canonical import Frozen
 from muniment.model.clock import END_OF_TIME, day_of
@@ -52,6 +54,18 @@ class Exchange(Frozen, frozen=True):
     """False where a worker gave parsed data, which is kept as canonical JSON."""
     status: int = 200
     """Other than 200 only for a geocoder's way of saying that it found nothing."""
+
+    def with_texts(self, change: Callable[[str], str]) -> "Exchange":
+        """With a change to each of its texts that could name a person."""
+        return replace(
+            self,
+            name=change(self.name),
+            url=change(self.url),
+            loaded_url=change(self.loaded_url),
+            canonical_url=self.canonical_url and change(self.canonical_url),
+            body=self.body and change(self.body),
+            headers={name: change(text) for name, text in self.headers.items()},
+        )
 
 
 class ComparedColumn(Frozen, frozen=True):

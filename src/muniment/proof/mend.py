@@ -18,6 +18,16 @@ from muniment.support.work import Progress, scratch
 
 def mend(store: Store, files: Sequence[Path], trust: Trust, progress: Progress) -> Mended:
     """From the files or copies of the store given, and then by making tables again from their captures."""
+    mended: list[Problem] = []
+    while True:  # a blob that lists others, as a seal does, hides their damage until it is mended
+        last = _mend_known(store.reopened(), files, trust, progress)
+        new = [problem for problem in last.mended if problem not in mended]
+        mended += new
+        if not (new and last.remaining):
+            return Mended(mended, last.remaining)
+
+
+def _mend_known(store: Store, files: Sequence[Path], trust: Trust, progress: Progress) -> Mended:
     before = Inventory(store)
     faults = before.faults()
     causes = before.described(faults)

@@ -223,8 +223,11 @@ class CaptureRedactor:
     def _of_worker(self, name: CaptureId, capture: Capture) -> None:
         targets = [target for target in self._targets if target.definition.name == name[0]]
         declarations = Declarations(self._blobs, capture, targets)
-        left = Left(capture, rows=set(declarations.records), texts=declarations.texts, declarations=declarations)
         pages = self._blobs.get_json(str(capture.envelope), list[Exchange])
+        for number, page in enumerate(pages):
+            with scratch() as folder:
+                declarations.find_skipped(number, page, folder)
+        left = Left(capture, rows=set(declarations.records), texts=declarations.texts, declarations=declarations)
         for number in sorted({position // MEMBER_SPAN for position in declarations.records}):
             page = pages[number]
             with scratch() as folder:

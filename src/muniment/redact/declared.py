@@ -4,6 +4,7 @@ import secrets
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from muniment.model import stamps
-from muniment.model.captures import ERASED, Capture
+from muniment.model.captures import ERASED, Capture, Exchange
 from muniment.model.layout import MEMBER_SPAN
 from muniment.model.names import fold
 from muniment.model.state import SourceDefinition
@@ -22,6 +23,7 @@ from muniment.read.protocol import Batch
 from muniment.read.reading import Reading
 from muniment.read.redacted import columns_to_copy, copy_of_page, write_copy
 from muniment.redact.copies import erase_cells
+from muniment.redact.skipped import has_an_id, skipped_rows
 from muniment.redact.tables import with_cells
 from muniment.redact.targets import ErasedRecords
 from muniment.resolve.kinds.declared import read_interim
@@ -29,6 +31,7 @@ from muniment.store.blobs import Blobs
 from muniment.store.tables import get_table, put_table
 from muniment.support.columns import texts, whole
 from muniment.support.errors import InputError
+from muniment.support.extras import MissingExtraError
 
 
 @dataclass
@@ -39,6 +42,8 @@ class DeclaredRecord:
     fields: set[str] = field(default_factory=set)
     quoted: set[str] = field(default_factory=set)
     """The raw text of those fields."""
+    is_skipped: bool = False
+    """Its page has it, and the worker declared nothing of it."""
 
 
 class Declarations:
@@ -52,7 +57,11 @@ class Declarations:
         self.lost: dict[int, dict[str, str]] = {}
         """By position, what is left of each cell that has changed, by the last of its names."""
         self.texts: set[str] = set()
+        self.unread: set[str] = set()
+        """The pages that have a skipped record whose text is not known, since no reader finds it."""
         self.replaced: dict[str, str] = {}
+        self._declared: dict[int, dict[int, str]] = defaultdict(dict)
+        """By page and by its place there, the key of every record."""
         for address in capture.stamps.parts:
             self._redact_part(address)
         if capture.stamps.rejects:
@@ -76,6 +85,8 @@ class Declarations:
 
     def _redact_part(self, address: str) -> None:
         part = get_table(self._blobs, address)
+        for position, key in zip(part["position"].to_pylist(), part["key"].to_pylist(), strict=True):
+            self._declared[position // MEMBER_SPAN][position % MEMBER_SPAN] = key
         changes: dict[str, dict[int, str]] = defaultdict(dict)
         for index, row in self._find(part).items():
             record = self.records[row["position"]]
@@ -108,30 +119,59 @@ class Declarations:
             left[interim] = msgspec.json.encode(kept).decode() if kept else ""
         return left
 
+    def find_skipped(self, number: int, page: Exchange, folder: Path) -> None:
+        """Add the targets' records that a page has, and that the worker passed over."""
+        cells = {name: own for target in self._targets for name, own in (target.entities | target.keys).items()}
+        reading, skipped = None, {}
+        with suppress(InputError, MissingExtraError):
+            if opened := self._open(page.address, page.name, folder):
+                skipped = skipped_rows(opened, cells, self._declared[number])
+                reading = opened
+        for line, name in skipped.items():
+            record = DeclaredRecord({name}, set(cells[name].fields), is_skipped=True)
+            self.records.setdefault(number * MEMBER_SPAN + line, record)
+        if not reading and self._has(page.address) and has_an_id(self._blobs.get(page.address), cells):
+            self.records.setdefault(number * MEMBER_SPAN, DeclaredRecord(set()))  # at no row, so the page has no copy
+            if not any(record.ids for at, record in self.records.items() if at // MEMBER_SPAN == number):
+                self.unread.add(page.address)
+
+    def _has(self, address: str) -> bool:
+        return self._blobs.is_staged(address) or not self._capture.lacks(address)
+
+    def _open(self, address: str, name: str, folder: Path) -> Reading | None:
+        """A page, or else its redacted copy, if a reader counts its records as the worker did."""
+        assert self._capture.stamps
+        layout, definition = self._capture.stamps.layout, self._targets[0].definition
+        attributes = {names[0] for step in definition.steps for names in step.rule.attributes}
+        reading: Reading | None
+        if self._has(address):
+            reading = open_page(self._blobs.copy(address, folder / "page"), name, layout, attributes, folder)
+        else:
+            reading = copy_of_page(self._blobs, self._capture, address, folder)
+        if not reading or len(reading.layouts) > 1 or reading.layouts[0].counts != layout.counts:
+            return None
+        return reading
+
     def copy_page(self, number: int, address: str, name: str, folder: Path) -> tuple[Path | None, int]:
         """A page's redacted copy, and how many cells it lost just now. There is no copy unless a reader finds each
         record where the worker did, since the text might otherwise stay in another row.
         """
-        assert self._capture.stamps
-        layout, definition = self._capture.stamps.layout, self._targets[0].definition
-        attributes = {names[0] for step in definition.steps for names in step.rule.attributes}
         own = {at % MEMBER_SPAN: record for at, record in self.records.items() if at // MEMBER_SPAN == number}
-        reading: Reading | None
         try:
-            if self._blobs.is_staged(address) or not self._capture.lacks(address):
-                reading = open_page(self._blobs.copy(address, folder / "page"), name, layout, attributes, folder)
-            else:
-                reading = copy_of_page(self._blobs, self._capture, address, folder)
-            if not reading or len(reading.layouts) > 1 or reading.layouts[0].counts != layout.counts:
+            reading = self._open(address, name, folder)
+            if not reading:
                 return None, 0
-            return _PageCopier(reading, definition, own).write(address, folder)
+            return _PageCopier(reading, self._targets[0].definition, own, self.texts).write(address, folder)
         except InputError:
             return None, 0
 
 
 class _PageCopier:
-    def __init__(self, reading: Reading, definition: SourceDefinition, records: Mapping[int, DeclaredRecord]) -> None:
-        self._reading, self._definition = reading, definition
+    def __init__(
+        self, reading: Reading, definition: SourceDefinition, records: Mapping[int, DeclaredRecord], said: set[str]
+    ) -> None:
+        """What a skipped record loses is added to `said`, since no declaration has it."""
+        self._reading, self._definition, self._said = reading, definition, said
         self._columns = columns_to_copy(reading)
         positions = [position for batch in reading.batches([]) for position in batch.positions.to_pylist()]
         self._records: dict[int, DeclaredRecord] = {}
@@ -153,6 +193,8 @@ class _PageCopier:
                 row = {name: column[index].as_py() for name, column in cells.items()}
                 kept = self._still_quoted(record.fields)
                 doomed[index] = {name for name in row if not (row[name].strip() in record.ids or _is_of(name, kept))}
+                if record.is_skipped:
+                    self._said.update(row[name] for name in doomed[index])
                 whole_row = "\n".join(row.values())
                 if all(text.strip() in whole_row for text in record.quoted):
                     self._unmet.discard(position)

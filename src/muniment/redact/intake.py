@@ -40,7 +40,7 @@ def without_the_erased(run: Transaction, state: State, progress: Progress) -> St
 
     redactor = Redactor(Suppression(view, erasures), run.position, progress)
     redactor.redact_evidence(is_new, sources)
-    left = {source.name: _counted_again(run, redactor.redacted(source)) for source in sources}
+    left = {source.name: _named_again(run, _counted_again(run, redactor.redacted(source))) for source in sources}
     every = (ref for ref in state.sources if ref.jurisdiction not in run.passed)
     return replace(state, sources=run.refer(left.get(ref.name) or store.source(ref.address) for ref in every))
 
@@ -50,6 +50,15 @@ def _counted_again(run: Transaction, source: Source) -> Source:
     if not any(capture.redacted for capture in source.captures):
         return source
     return replace(source, summary=summary_of(run.store.blobs, source))
+
+
+def _named_again(run: Transaction, source: Source) -> Source:
+    """The source, in which a worker's new capture has only what is left of the name of its first page."""
+    captures = list(source.captures)
+    for one in source.captures:
+        if one.run == run.position and one.stamps and one.redacted and one.envelope:
+            captures[one.number] = replace(one, name=run.store.envelope(one.envelope)[0].name)
+    return replace(source, captures=tuple(captures))
 
 
 def commit(run: Transaction, kind: str, state: State) -> Run:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from urllib.parse import quote, quote_plus
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -23,6 +22,7 @@ from muniment.redact.texts import Search, Texts
 from muniment.redact.typed import TypedRedactor, typed_values
 from muniment.resolve.row_order import rank_rows
 from muniment.resolve.suppression import Suppression
+from muniment.resolve.telling_words import split_at_host
 from muniment.store.replacing import with_replacements
 from muniment.support.columns import whole
 from muniment.support.work import Progress, scratch
@@ -182,10 +182,13 @@ class Redactor:
             said = Texts([*left.texts, *self._cells])
             self._replace_json(capture.hold.reasons, reasons, [said.taken_from(reason) for reason in reasons])
         if capture.envelope and capture.stamps:
-            spellings = (quote, quote_plus, str)
-            said = Texts(spell(text.strip()) for text in left.texts for spell in spellings)
+            said = Texts(left.texts)
             pages = self._blobs.get_json(capture.envelope, list[Exchange])
-            redacted = [_request_left(page, said) if page.address in left.files else page for page in pages]
+            unread = left.declarations.unread if left.declarations else set()
+            # A search for a name may have several pages, and not all of them have the record.
+            redacted = [
+                page.with_texts(_only_the_host if page.address in unread else said.taken_from_request) for page in pages
+            ]
             self._replace_json(capture.envelope, pages, redacted)
 
     def _redact_replies(self, source: Source) -> None:
@@ -216,13 +219,7 @@ def _declared_slots(
     return {slot: left[names[-1]] for slot, names in enumerate(definition.attributes) if names[-1] in left}
 
 
-def _request_left(page: Exchange, said: Texts) -> Exchange:
-    return replace(
-        page,
-        name=said.taken_from(page.name),
-        url=said.taken_from(page.url),
-        loaded_url=said.taken_from(page.loaded_url),
-        canonical_url=page.canonical_url and said.taken_from(page.canonical_url),
-        body=page.body and said.taken_from(page.body),
-        headers={name: said.taken_from(text) for name, text in page.headers.items()},
-    )
+def _only_the_host(text: str) -> str:
+    """What is left of a part of a request, where nothing tells which of its words are the name."""
+    host, rest = split_at_host(text)
+    return host or (rest and ERASED)

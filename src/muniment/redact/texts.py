@@ -1,9 +1,11 @@
 """The text that is being erased, and where else it appears. It is only ever in memory."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from urllib.parse import quote, unquote_plus
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,11 +16,13 @@ from muniment.model.erasure import Mention
 from muniment.model.names import MAIN
 from muniment.model.state import Part
 from muniment.redact.targets import ErasedRecords
+from muniment.resolve.telling_words import TellingWords, is_short_name, plain, singulars, split_at_host
 from muniment.store.blobs import Blobs
 from muniment.store.tables import get_table, raw_name, read_records
 from muniment.support.columns import texts, trimmed, whole
 
 _WORD = re.compile(r"[^\W\d_]{3,}")
+_SHORT_WORD = re.compile(r"[^\W\d_]{2,}")
 _MOST_SEARCHED_WITHIN = 100
 _FEW = 20
 """A text that more entities have, such as the name of a town, does not point to one person."""
@@ -55,14 +59,55 @@ class Texts:
 
     def without_their_words(self, text: str) -> str:
         """Typed text without them in any order, as in "Mrs Quill" for "QUILL JANE". An address needs two words."""
-        given = {word.lower() for word in _WORD.findall(text)}
+        given = {form for word in _SHORT_WORD.findall(plain(text)) for form in singulars(word)}
         found = set[str]()
-        for own in self.all:
-            shared = given.intersection(_WORD.findall(own))
-            if len(shared) > 1 or not re.search(r"\d", own):
+        for words, tells_alone in self._words:
+            shared = given & words
+            if len(shared) > 1 or tells_alone:
                 found |= shared
-        found -= {"and", "the", *_WORD.findall(ERASED.lower())}
-        return _WORD.sub(lambda word: ERASED if word[0].lower() in found else word[0], self.taken_from(text))
+        found -= {"and", "the", *_SHORT_WORD.findall(ERASED.lower())}
+
+        def left(word: re.Match[str]) -> str:
+            return word[0] if found.isdisjoint(singulars(plain(word[0]))) else ERASED
+
+        if not found:
+            return self.taken_from(text)
+        return _SHORT_WORD.sub(left, self.taken_from(unicodedata.normalize("NFC", text)))
+
+    def without_names(self, text: str) -> str:
+        """Text that is about something else, such as a recipient, without any words that point to one of them."""
+        if not self._telling.are_in(text):
+            return text
+        left = self.without_their_words(text)
+        return ERASED if left == text else left
+
+    def taken_from_request(self, text: str) -> str:
+        """A URL, or another part of a request, without any words that point to one of them."""
+        host, rest = split_at_host(text)
+        decoded = unquote_plus(rest)
+        left = self.taken_from(decoded)
+        if self._telling.are_in_request(text):
+            left = self.without_their_words(decoded)
+            if left == decoded:
+                left = f"/{ERASED}" if host else ERASED
+        if left == decoded:
+            return text
+        return host + quote(left, safe="/?&=#,;:") if host else left
+
+    @cached_property
+    def _telling(self) -> TellingWords:
+        return TellingWords(self.all)
+
+    @cached_property
+    def _words(self) -> list[tuple[set[str], bool]]:
+        """The words of each text, and whether one of them is enough."""
+        found = []
+        for own in map(plain, self.all):
+            if is_short_name(own):
+                found.append((set(_SHORT_WORD.findall(own)), False))
+            else:
+                found.append((set(_WORD.findall(own)), not re.search(r"\d", own)))
+        return found
 
 
 def _folded(text: str) -> str:
@@ -71,7 +116,7 @@ def _folded(text: str) -> str:
 
 def _says_something(text: str) -> bool:
     """A short code or a small number is in every file. A phone's number has more digits."""
-    return text != ERASED and len(text.strip()) >= (4 if _WORD.search(text) else 7)
+    return text != ERASED and len(text.strip()) >= (4 if _WORD.search(text) or is_short_name(text) else 7)
 
 
 def _escaped(text: str) -> str:

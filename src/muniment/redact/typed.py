@@ -15,15 +15,18 @@ from muniment.model.decisions import ANY_KIND, Decision
 from muniment.model.decisions.corrections import KEPT_DIGITS, CorrectDecision, Correction, Said, digest
 from muniment.model.decisions.reverts import RevertDecision
 from muniment.model.decisions.reviews import Review
-from muniment.model.deliveries import BUNDLE, Disclosure
+from muniment.model.deliveries import BUNDLE, DELIVERY, Delivery, Disclosure
 from muniment.model.erasure import Destroyed, Mention
+from muniment.model.runs import Named
 from muniment.redact.tables import TableRedactor
 from muniment.redact.texts import Search
+from muniment.resolve.filed_text import filed_text
 from muniment.resolve.suppression import Place, Suppression
 from muniment.resolve.telling_words import TellingWords
 from muniment.store.seals import StoredSeal
 
 T = TypeVar("T")
+Sent = TypeVar("Sent", Delivery, Disclosure)
 _HASHED_KEY = re.compile("#[0-9a-f]{32}(-[0-9]+)?")
 
 
@@ -70,11 +73,8 @@ class TypedRedactor:
             if left != decision:
                 self._replaced[address] = self._blobs.put_json(left)
             self._note_mentions(left)
-        for run in self._store.ledger.about(BUNDLE) if self._tables.new_keys else ():
-            address = self._now(str(run.subject))  # it lists the entities of the bundle
-            disclosure = self._blobs.get_json(address, Disclosure)
-            if (rekeyed := self._rekeyed(disclosure, Disclosure)) != disclosure:
-                self._replaced[address] = self._blobs.put_json(rekeyed)
+        self._redact_sent(BUNDLE, Disclosure)
+        self._redact_sent(DELIVERY, Delivery)
         states = {self._view.run(past.position).state: past.whole for past in self._view.past()}
         for address in {self._now(state.reviews) for state in states.values() if state.reviews}:
             self._redact_reviews(address)
@@ -83,6 +83,18 @@ class TypedRedactor:
             left_lines = [line for line in lines if address_of(line) not in self._replaced]
             if left_lines != lines:
                 self._replaced[address] = self._blobs.put(b"\n".join(left_lines))
+
+    def _redact_sent(self, topic: str, kind: type[Sent]) -> None:
+        """What went out may be named after the person, or be for them. A bundle also lists its entities."""
+        for run in self._store.ledger.about(topic):
+            without_names = self._search.rare.without_names
+            address = self._now(str(run.subject))
+            sent = self._blobs.get_json(address, kind)
+            left = replace(self._rekeyed(sent, kind), recipient=sent.recipient and without_names(sent.recipient))
+            if run.kind != "publish":  # the next publish finds its table by this
+                left = replace(left, target=without_names(sent.target))
+            if left != sent:
+                self._replaced[address] = self._blobs.put_json(left)
 
     def _now(self, address: str) -> str:
         return self._store.gone.replaced.get(address, address)
@@ -135,7 +147,7 @@ class TypedRedactor:
         if not all(theirs):
             is_in_table = items[0].line and (any(theirs) or items != was.corrections)
             files = was.evidence[: 1 if is_in_table else 0]
-        going = [file.address for file in files if file.address not in was.erased_files]
+        going = [file.address for file in was.files() if file in files or self._document_names_them(was, file)]
         self.destroyed += Destroyed(documents=len(going))
         evidence = tuple(replace(one, name=self._name_left(one.name, any(theirs))) for one in was.evidence)
         left = replace(left, corrections=items, evidence=evidence, erased_files=(*was.erased_files, *going))
@@ -154,6 +166,15 @@ class TypedRedactor:
             # The old address is noted nowhere, so that the ledger's hash of the decision confirms no guess.
             left = replace(left, seal=replace(was.seal, secrets=self._blobs.put(secrets)))
         return left
+
+    def _document_names_them(self, decision: CorrectDecision, file: Named) -> bool:
+        """Two words of a name must stand side by side in it, unless it was filed as being about them."""
+        if not self._search.rare:
+            return False
+        text = filed_text(self._blobs, file.address)
+        if self._names_them(decision.reason) or self._names_them(file.name):
+            return not text.strip() or self._telling.are_in_prose(text)
+        return self._telling.are_spelled_in(text)
 
     def _name_left(self, name: str, is_theirs: bool) -> str:
         if is_theirs or self._names_them(name):

@@ -13,6 +13,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence, Set
 from functools import cached_property
+from pathlib import PurePosixPath
 from threading import RLock
 
 import pyarrow as pa
@@ -21,12 +22,13 @@ from msgspec.structs import replace
 
 from muniment.model import stamps
 from muniment.model.canonical import version_of
-from muniment.model.captures import ERASED, Capture
+from muniment.model.captures import ERASED, Capture, Exchange
 from muniment.model.decisions import Decision
 from muniment.model.decisions.corrections import CorrectDecision, Correction
 from muniment.model.decisions.suppressions import SuppressDecision
 from muniment.model.state import Source, SourceDefinition
 from muniment.model.withheld import WITHHELD
+from muniment.resolve.filed_text import filed_text
 from muniment.resolve.row_order import Ranks, rank_rows
 from muniment.resolve.suppressed_cells import SuppressedCells
 from muniment.resolve.suppressed_files import withheld_files
@@ -167,16 +169,28 @@ class SuppressionMask:
             return f"{sentence[: quoted.start()]}{WITHHELD}{sentence[quoted.end() :]}"
         return sentence
 
+    def page(self, page: Exchange) -> Exchange:
+        shown = page.with_texts(lambda text: WITHHELD if self._telling.are_in_request(text) else text)
+        suffix = PurePosixPath(page.name).suffix  # it tells a reader the page's format
+        if shown.name == WITHHELD and not self._telling.are_in_request(suffix):
+            return replace(shown, name=WITHHELD + suffix)
+        return shown
+
     def has_file(self, address: str) -> bool:
         if address in self._files:
             return True
-        if address not in self._prose:
+        if address not in self._prose and address not in self._filed:
             return False
         with self._lock:  # a document is read only if it is asked for
             if address not in self._naming:
-                text = text_of(self._suppression.latest.blobs, *self._prose[address])
+                blobs = self._suppression.latest.blobs
+                text = text_of(blobs, *self._prose[address]) if address in self._prose else filed_text(blobs, address)
                 self._naming[address] = self.is_named_in_prose(text)
             return self._naming[address]
+
+    @cached_property
+    def _filed(self) -> set[str]:
+        return {file.address for decision in self._suppression.latest.every_decision() for file in decision.files()}
 
     @cached_property
     def _prose(self) -> dict[str, tuple[Source, Capture]]:

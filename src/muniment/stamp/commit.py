@@ -13,6 +13,7 @@ from muniment.model.captures import Capture, Exchange, Stamps, occurrences, page
 from muniment.model.stamps import DRIFT_ADVICE
 from muniment.model.state import FieldDefinition, Source, SourceDefinition, State
 from muniment.resolve.bulk_find import fields_of
+from muniment.stamp.capture_name import capture_name
 from muniment.stamp.pending import PendingCapture
 from muniment.stamp.register import definition_of, fields_with
 from muniment.store.blobs import Blobs
@@ -144,7 +145,7 @@ def _capture(run: Transaction, one: PendingCapture, captures: Sequence[Capture])
     capture = Capture(
         number=len(captures),
         address=address,
-        name=pages[0].name,
+        name=capture_name(one),
         size=sum(page.size for page in pages),
         collected=pages[0].time,
         acquirer="worker/1",

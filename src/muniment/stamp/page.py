@@ -18,6 +18,7 @@ from muniment.rules.stamped_values import text_of
 from muniment.stamp.pending import PendingCapture
 from muniment.stamp.record import (
     HALF_A_PAIR,
+    ErasedRecord,
     Hasher,
     Plan,
     Quotable,
@@ -138,7 +139,10 @@ class WorkerPage:
             cells = [key, other_entity, day, "", "", place or "", *cells, *blank]  # a `sheet.Row`
             start = f"{source.start}{position}-"
             record: WorkerRecord
-            if harmed:
+            if source.erased_entities and (erased := source.erased_entities.get(entity) or source.erased_keys.get(key)):
+                record = ErasedRecord(self, cells, start, repeat, known)
+                record.harmed, record.erased = harmed or set(), erased
+            elif harmed:
                 record = RoundedRecord(self, cells, start, repeat, known)
                 record.harmed = harmed
             else:

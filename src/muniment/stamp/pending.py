@@ -93,6 +93,13 @@ class PendingCapture:
         self.unmet = set(self.sheet.attributes)
         """The mapped attributes that no record has had yet."""
         self.met_all = not self.unmet
+        self.erased_entities: dict[str, set[str]] = {}
+        self.erased_keys: dict[str, set[str]] = {}
+        """Both give the fields that have been erased."""
+        if store.gone.erasures:
+            from muniment.stamp.erased import erased_fields  # only then need a worker wait for it to load
+
+            self.erased_entities, self.erased_keys = erased_fields(store, registered, before, fields)
 
     def meet(self, names: Iterable[str]) -> None:
         """Note that a record had these attributes."""

@@ -279,6 +279,39 @@ class RoundedRecord(WorkerRecord):
         return None
 
 
+class ErasedRecord(RoundedRecord):
+    """A record of someone who has been erased. The fields in `erased` give the worker no value, token or raw text."""
+
+    __slots__ = ("erased",)
+    erased: set[str]
+
+    def stamp(self, field: str, value: Any, rule: RuleLike = None, inputs: Iterable[str | None] = ()) -> str | None:
+        given = [inputs] if isinstance(inputs, str) else list(inputs)
+        if field in self.erased:
+            super().stamp(field, value, rule, given)  # the commit learns from it what to take out of the page
+            self.tokens[field] = None
+            return None
+        if None in given and not self.erased.isdisjoint(self.tokens):
+            self.refuse(field, "one of its inputs may be erased", rule)
+            return None
+        return super().stamp(field, value, rule, given)
+
+    @property
+    def values(self) -> dict[str, str | None]:
+        return super().values | dict.fromkeys(self.erased & self.tokens.keys())
+
+    @property
+    def quarantined(self) -> dict[str, str]:
+        return super().quarantined | dict.fromkeys(self.erased & self.tokens.keys(), "it has been erased")
+
+    @property
+    def raw_source(self) -> str:
+        places = {self._page.values[field] for field in self.erased}
+        hidden = {one.name for one in self._page.quotable if places.intersection(one.values)}
+        shown = msgspec.json.decode(super().raw_source)
+        return msgspec.json.encode({name: text for name, text in shown.items() if name not in hidden}).decode()
+
+
 def _encoded(key: str, value: str, step: str, *raws: str) -> str:
     return tokens.encode(stamps.items(key, value, step, *raws)).decode()
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Set
 from typing import TYPE_CHECKING, Protocol
 
+from muniment.model.captures import Exchange
 from muniment.model.decisions import Decision
 from muniment.model.state import Source, SourceDefinition
 
@@ -24,6 +25,9 @@ class Mask(Protocol):
 
     def decision(self, decision: Decision) -> Decision:
         """A decision, with WITHHELD for each value or typed text that is."""
+
+    def page(self, page: Exchange) -> Exchange:
+        """A worker's page, with WITHHELD for each part of its request that names someone who is suppressed."""
 
     def has_file(self, address: str) -> bool:
         """Whether a stored file may hold a withheld cell."""

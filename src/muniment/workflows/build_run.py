@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from muniment.build import attempts
 from muniment.build.checkout import Checkout
+from muniment.build.erased_keys import refuse_erased_keys
 from muniment.build.offers import Offers
 from muniment.build.project import define, next_state, refuse_half_changed, view_of
 from muniment.build.spool import Opened
@@ -51,6 +52,7 @@ def build_from(
             run, project, definitions, offered, workers, checkout=checkout, geocode=not plan, opened=opened or {}
         )
         outcome.warnings.extend(offers.notes)
+        refuse_erased_keys(run.before, view_of(run, outcome.state))
         refuse_lost_keys(run.before, view_of(run, outcome.state))
         outcome = outcome._replace(state=intake.without_the_erased(run, outcome.state, workspace.progress))
         committed = None

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
+from os import PathLike
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -92,6 +93,10 @@ def correct(workspace: Workspace, request: corrections.Request, reason: str, evi
 @contextmanager
 def _set_aside(workspace: Workspace, paths: Sequence[StrPath | None]) -> Iterator[tuple[Blobs, list[Named]]]:
     """Files wait in a scratch folder until their decision is made. One that is refused may name someone erased."""
+    for path in paths:
+        if path is not None and not isinstance(path, str | PathLike):
+            problem = f"A file is named by one path, and this is a {type(path).__name__}."
+            raise InputError(problem, "Name one file; put several in a zip archive.")
     with scratch() as folder:
         aside = workspace.store(masked=False).overlaid(folder).blobs
         yield aside, [corrections.store_evidence(aside, Path(path)) for path in paths if path]

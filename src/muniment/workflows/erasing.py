@@ -121,10 +121,9 @@ class _Erasing:
         return [one for one in erasures if one.suppression == self._request.run and own.intersection(one.suppressed)]
 
     def _report(self, view: StoreView, plan: ErasurePlan | None) -> Erased:
-        sent = carriers(view, self._request)
         erased = Erased(
             entities=[],
-            deliveries=[f"run {one.run}: {one.kind} {one.target}{_to(one.recipient)}. {one.next_step}" for one in sent],
+            deliveries=self._deliveries(view),
             owed=[f"{self._named(view, blocked.suppressed)}: {blocked.why}" for blocked in self._blocked],
             suppression=self._request.run if self._confirm else None,
         )
@@ -151,6 +150,17 @@ class _Erasing:
             more_elsewhere=len(plan.mentions[_MOST_LISTED:]),
             originals=list(dict.fromkeys(originals)),
         )
+
+    def _deliveries(self, view: StoreView) -> list[str]:
+        """A line for each earlier copy. Its file or its recipient may be named after the person."""
+        sent = carriers(view, self._request)
+        if not sent:
+            return []
+        left = Texts(withheld_texts(Suppression(view, [self._request]))).without_names
+        return [
+            f"run {one.run}: {one.kind} {left(one.target)}{_to(left(one.recipient or ''))}. {one.next_step}"
+            for one in sent
+        ]
 
     def _names(self, view: StoreView, items: Sequence[Suppressed]) -> list[str]:
         kind = self._request.kind_in_words(view)
