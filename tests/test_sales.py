@@ -302,6 +302,8 @@ def test_a_sale_that_the_county_amends_stays_one_sale(dated):
         ("3,0,2023-05-21,C", [], 1),
         ("2,7500,2023-03-14,B", [], 1),
         ("2,7000,2023-03-15,B 5,100,2023-01-01,E", [], 1),
+        # It may have been sold again for as much, a year later.
+        (FIRST.replace("7000,2023", "7000,2024"), [], 1),
         # Both its price and its day differ.
         (FIRST.replace("7000,2023-03-14", "7500,2023-03-15"), [], 1),
     ],
@@ -439,7 +441,7 @@ def test_a_merged_sale_that_is_amended_back_and_then_again_is_one_doubt(daily):
         ("SaleDate", "%Y-%m"),
         ("SaleDate", "%m/%Y"),
         ("YrBuilt,MoSold,YrSold", "1950,%m,%Y"),
-        ("Mo Sold,Yr Sold", "%b,%Y"),
+        ("Mo Sold,Yr Sold", "%bt.,%Y"),
         ("YrBuilt,YrSold", "1950,20%m"),
     ],
 )

@@ -584,7 +584,14 @@ def test_a_number_that_a_double_rounded_goes_to_quarantine_unless_its_field_is_a
 
 
 def test_only_a_doubles_own_digits_pass_for_it_and_any_other_rounding_costs_only_its_field(store):
-    numbers = ["90071992547409.93", "70368744177664.09", "900719925474099.35", "1.0000000000000001", "1e400", "1e-400"]
+    numbers = [
+        "90071992547409.93",
+        "7.0368744177664090e13",
+        "900719925474099.35",
+        "1.0000000000000001",
+        "1e400",
+        "1e-400",
+    ]
     cells = [*numbers, "[1.50,[90071992547409.93]]", '{"a":{"b":90071992547409.93,"c":[1e400]},"d":"x"}']
     content = "[{" + "".join(f'"N{at}": {cell}, ' for at, cell in enumerate(cells)) + '"OK": 9.4299999999999997}]'
     fields = {f"n{at}": Field(f"N{at}", "decimal" if cell in numbers else "text") for at, cell in enumerate(cells)}

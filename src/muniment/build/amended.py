@@ -147,8 +147,8 @@ _PAIRS = f"""
             coalesce(n.day > o.day, false) AS is_later,
             coalesce(n.day > newest, false) AS is_news,
             -- A wrong year, or a day that was blank, is as small a slip as a few days are.
-            coalesce(abs(n.day - o.day) <= {_NEAR_DAYS} OR strftime(n.day, '%m%d') = strftime(o.day, '%m%d'), true)
-                AS is_near,
+            coalesce(abs(n.day - o.day) <= {_NEAR_DAYS}, true) AS is_days_apart,
+            is_days_apart OR strftime(n.day, '%m%d') = strftime(o.day, '%m%d') AS is_near,
             -- With nothing listed before it, it may just have left a rolling window as a newer sale came in.
             coalesce(o.before OR (o.after AND NOT is_news), false) AS is_covered
         FROM candidates, (SELECT max(day) AS newest FROM old))"""
@@ -170,7 +170,8 @@ def _judged(*, has_slots: bool) -> str:
                 CASE
                     WHEN same_subject AND same_day AND same_price THEN NULL  -- twins, which were found to differ
                     WHEN same_day THEN is_covered AND is_surrounded
-                    WHEN is_missed AND same_price THEN is_surrounded AND (is_near OR (is_telling AND NOT is_later))
+                    WHEN is_missed AND same_price THEN
+                        is_surrounded AND (is_days_apart OR ((is_near OR is_telling) AND NOT is_later))
                     WHEN is_missed AND is_near THEN false
                     WHEN same_price AND is_near AND NOT is_news THEN false
                 END AS is_sure

@@ -13,12 +13,12 @@ from muniment.support.engine import compute
 
 Meanings = Mapping[Attribute, pa.Array]
 _YEAR, _MONTH = r"(1[6-9]|20)\d\d", r"(0?[1-9]|1[0-2])"
-_MONTH_OF_A_YEAR = rf"^({_YEAR}[-/]{_MONTH}|{_MONTH}[-/]{_YEAR}|[A-Z]{{3,9}}[- ]{_YEAR})$"
-_FORMATS = ["%Y-%m", "%m-%Y", "%b-%Y", "%B-%Y", "%Y-%b", "%Y-%B", "%Y"]
-_READ = f"""
-    SELECT coalesce(TRY_CAST(left(day, 10) AS DATE), try_strptime(regexp_replace(day, '[/ ]', '-'), {_FORMATS})::DATE)
-        AS day
-    FROM given"""
+_MONTH_OF_A_YEAR = rf"^({_YEAR}[-/]{_MONTH}|{_MONTH}[-/]{_YEAR}|[A-Z]{{3,9}}\.?[- ]{_YEAR})$"
+_READ = r"""
+    SELECT coalesce(
+        TRY_CAST(left(day, 10) AS DATE),
+        try_strptime(regexp_replace(short, '[/ ]', '-'), ['%Y-%m', '%m-%Y', '%b-%Y', '%Y-%b', '%Y'])::DATE) AS day
+    FROM (SELECT day, regexp_replace(day, '([A-Z]{3})[A-Z]*\.?', '\1') AS short FROM given)"""
 
 
 def day_columns(definition: SourceDefinition, old: Meanings, new: Meanings) -> list[Attribute]:

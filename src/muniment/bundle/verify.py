@@ -465,7 +465,7 @@ def quotes_fairly(quoted: str, published: str) -> bool:
     def prints(text: str, double: float) -> bool:
         """With the fewest digits that give that double, or else with its own as far as they go."""
         digits = len(text.lower().partition("e")[0].replace(".", "").strip("-0"))
-        if re.fullmatch(r"-?[0-9]+\.[0-9]{1,4}", text):  # its last digits may be cents
+        if Decimal(text).normalize().as_tuple().exponent in range(-4, 0):  # its last digits may be cents
             return Decimal(text) == Decimal(repr(double))
         return Decimal(text) in (Decimal(repr(double)), Context(digits).create_decimal(double))
 

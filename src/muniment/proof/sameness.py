@@ -11,8 +11,6 @@ from muniment.model.names import fold
 
 _DOUBLE = re.compile(r"-?((0|[1-9][0-9]*)\.0*[1-9][0-9]*|[0-9]+(\.[0-9]+)?[eE][-+]?[0-9]+)")
 """A fraction, or a number with an exponent. A whole number may be an id, whose every digit counts."""
-_AMOUNT = re.compile(r"-?[0-9]+\.[0-9]{1,4}")
-"""Its last digits may be cents, even where they happen to be a double's own."""
 _SURE_DIGITS = 15
 """Those that a double always holds, and to which many programs print it."""
 
@@ -44,7 +42,7 @@ def has_a_doubles_digits(number: str) -> bool:
     written, double = Decimal(number), float(number)
     if written == Decimal(repr(double)):
         return True
-    if _AMOUNT.fullmatch(number):
+    if written.normalize().as_tuple().exponent in range(-4, 0):  # cents may happen to be a double's own digits
         return False
     digits = len(number.lower().partition("e")[0].replace(".", "").strip("-0"))
     return Context(digits).create_decimal(double) == written
