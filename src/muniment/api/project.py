@@ -978,6 +978,7 @@ class Project:
         whole_files: bool = False,
         include_withheld: bool = False,
         plan: bool = False,
+        entity: str | None = None,
     ) -> Bundled:
         """Write a zip that proves a token, an entity's fields or a whole delivery to someone without Muniment.
 
@@ -986,7 +987,7 @@ class Project:
         has that cell itself. Returns its `contents` and the `key` that checks it. With `plan` nothing is written, and
         no `file` is needed. Raises InputError unless exactly one of `subject` and `delivery` is given, and DamageError
         if the bundle would fail its own check. It never proves a suppressed value, and raises SuppressedError for
-        `whole_files` that may hold one, unless `include_withheld`.
+        `whole_files` that may hold one, unless `include_withheld`. A token that several entities share needs `entity`.
         """
         from muniment.bundle.bundling import BundleRequest, bundle, plan_bundle
 
@@ -998,6 +999,7 @@ class Project:
             known_at=known_at,
             whole_files=whole_files,
             include_withheld=include_withheld,
+            entity=entity,
         )
         if plan:
             return plan_bundle(self._workspace, request)

@@ -43,6 +43,7 @@ class BundleRequest(NamedTuple):
     known_at: When
     whole_files: bool
     include_withheld: bool = False
+    entity: str | None = None
 
 
 def plan_bundle(workspace: Workspace, request: BundleRequest) -> Bundled:
@@ -97,7 +98,7 @@ def _understood(workspace: Workspace, request: BundleRequest) -> tuple[StoreView
     if request.include_withheld and not request.whole_files:
         raise InputError("--include-withheld is for --whole-files.", "A withheld value itself is never proved.")
     view, wanted = _of_request(workspace, request)
-    return view, wanted._replace(include_withheld=request.include_withheld)
+    return view, wanted._replace(include_withheld=request.include_withheld, entity=request.entity)
 
 
 def _of_request(workspace: Workspace, request: BundleRequest) -> tuple[StoreView, Wanted]:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from muniment.bundle import report, verify
 from muniment.bundle.bag import Bag
-from muniment.bundle.contents import Contents, SourceNeeds, held_at_last
+from muniment.bundle.contents import Contents, HeldClaim, SourceNeeds, held_at_last
 from muniment.bundle.enclosures import StoredFiles, sealed_enclosures
 from muniment.bundle.extracts import extract_of, selection_of
 from muniment.bundle.format import (
@@ -32,7 +32,8 @@ from muniment.bundle.suppressed import withhold_in_export
 from muniment.deliver.export import export
 from muniment.explain.members import with_members
 from muniment.explain.search import address_field, reads_as_address
-from muniment.explain.why import answers_of, why_token
+from muniment.explain.sharers import claim_meant
+from muniment.explain.why import answers_of, why_found
 from muniment.model.answers import Why
 from muniment.model.canonical import address_of, canonical, short
 from muniment.model.deliveries import Delivery
@@ -63,6 +64,8 @@ class Wanted(NamedTuple):
     left_out: Sequence[str] = ()
     """The fields that were not named, and are too personal to go unasked."""
     include_withheld: bool = False
+    entity: str | None = None
+    """Which of the entities that share a token is meant."""
 
 
 class Maker:
@@ -271,12 +274,18 @@ class Maker:
     def _of_subject(self, subject: str) -> Line:
         view = self._view
         if meant_as_token(subject):
-            found, answer = find_claim(view, subject), why_token(view, subject)
+            found = find_claim(view, subject)
+            if own := claim_meant(view, found, self._wanted.entity):
+                found, answer = own, why_found(view, own, keep_entity=True)
+                holder = own.resolver or EntityResolver(own.view, own.entity.jurisdiction, [own.entity.id])
+                held = HeldClaim(holder, own.entity, own.claim)
+            else:
+                answer, held = why_found(view, found), held_at_last(found)
             view = self._view = view.of_kind(found.view.kind)
             entity = Entity(*answer.entity.split("/", 1)) if answer.entity else found.entity
             resolver = EntityResolver(view, entity.jurisdiction, [entity.id])
             self._answers = [with_members(view, answer, [found.claim], only_taken=True)]
-            return self.contents.line(resolver, entity, [answer.field], held_at_last(found), reported=True)
+            return self.contents.line(resolver, entity, [answer.field], held, reported=True)
         asked, resolver = find_entity(view, subject)
         return self._reported(resolver, asked._replace(id=view.decisions.survivor(*asked)), self._wanted.fields)
 

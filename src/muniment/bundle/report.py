@@ -12,13 +12,13 @@ from markupsafe import Markup
 from msgspec.structs import replace
 
 from muniment.bundle.format import BundleIndex, Line, Stated
-from muniment.bundle.pictures import Picture, picture
+from muniment.bundle.pictures import picture
 from muniment.bundle.verify import Boxes, amount_of, is_shape, noun_of
 from muniment.explain import words
 from muniment.explain.describe_rules import BLANK_IF
 from muniment.explain.describe_runs import describe_decision
 from muniment.explain.excerpt import page_of
-from muniment.explain.sketches import matches_by_place, outlines
+from muniment.explain.sketches import sketches_of
 from muniment.model import clock
 from muniment.model.answers import DecisionInfo, Why
 from muniment.model.deliveries import Delivery
@@ -194,16 +194,6 @@ def _passage(view: StoreView, answer: Why) -> str | None:
     return b64encode(page_of(view, answer) or b"").decode()
 
 
-def _pictures(answer: Why) -> list[Picture]:
-    """Of a value's shape, and of each match by place that it or a rival rests on."""
-    sketches = [outlines(answer)]
-    rivals = {id(rival) for rival in answer.competing}  # which are drawn together with the answer
-    for claim in claims_in(answer):
-        if id(claim) not in rivals:
-            sketches += [sketch for sketch in matches_by_place(claim) if sketch not in sketches]
-    return [picture(sketch) for sketch in sketches if sketch]
-
-
 def render(view: StoreView, head: Entry, index: BundleIndex, told: Told, boxes: Boxes) -> str:
     """The report's HTML."""
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
@@ -236,7 +226,8 @@ def render(view: StoreView, head: Entry, index: BundleIndex, told: Told, boxes: 
         run=view.run,
         sealed_by=partial(_sealed_by, index=index),
         fetched_from=_address_of_page,
-        pictures=_pictures,
+        sketches_of=sketches_of,
+        drawn=picture,
         is_shape=is_shape,
         passage=partial(_passage, view),
     )

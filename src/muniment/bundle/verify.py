@@ -924,6 +924,12 @@ ol ol { list-style: lower-alpha }
 code { font: .78rem ui-monospace, Menlo, Consolas, monospace }
 q { white-space: pre-wrap }
 a { color: inherit }
+@media (max-width: 34rem) {
+  body { margin: 1.5rem auto; padding: 0 .75rem }
+  section { padding: .5rem }
+  table { font-size: .78rem }
+  th, td { min-width: 4.5em; padding-right: .35rem }
+}
 @page { margin: 2cm }
 @media print { body { margin: 0; max-width: none; font-size: 11pt } a { text-decoration: none } }
 </style>

@@ -213,7 +213,7 @@ def _across(resolver: EntityResolver, entity: Entity, field: str) -> Iterator[tu
         stretch = list(pairs)
         (_, claim), (first_day, _) = stretch[0], stretch[-1]
         if claim:
-            span = _sourceless_span(claim, first_stated=first_day, last_confirmed=claim.date or first_day)
+            span = _sourceless_span(claim, first_stated=first_day, last_confirmed=max(claim.date, first_day))
             if followed_on:
                 span = replace(span, ended=Ending("replaced", _INPUT_CHANGED, followed_on))
             yield claim, span

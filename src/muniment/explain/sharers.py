@@ -13,6 +13,7 @@ from muniment.resolve.find import candidates
 from muniment.resolve.locators import FoundClaim, claims_named
 from muniment.resolve.records import KeyHistory, Record
 from muniment.resolve.view import StoreView
+from muniment.support.errors import InputError
 
 MOST_LISTED = 500
 
@@ -26,6 +27,8 @@ def why_shared_token(view: StoreView, token: str, entity: str | None = None) -> 
     latest = next(holding, None)
     if not latest:
         return why_token(view, token)  # which says what became of it, or that it never was
+    if _is_place_of_several(latest):
+        return replace(why_found(view, latest), entity="", formerly=[])
     if not _can_be_shared(latest.claim):
         return why_found(view, latest)
     if entity:
@@ -33,6 +36,32 @@ def why_shared_token(view: StoreView, token: str, entity: str | None = None) -> 
         if own:
             return why_found(view, own, keep_entity=True)
     return replace(why_found(view, latest), shared_by=_sharers(latest))
+
+
+def claim_meant(view: StoreView, found: FoundClaim, entity: str | None) -> FoundClaim | None:
+    """A claim that can be shared, as `entity` has it. None if its token alone says whose it is.
+
+    Raises InputError rather than pick one of several entities, or another than the one that was named.
+    """
+    if _is_place_of_several(found):
+        problem = "That token is of a record's own place or address, which several entities were matched to."
+        raise InputError(problem, "Bundle a value that was matched by it.")
+    if not _can_be_shared(found.claim):
+        return None
+    if entity:
+        own = _of_entity(found, entity) or _of_entity_earlier(found, claims_named(view, found.claim.token), entity)
+        if not own:
+            raise InputError(f'That token was never said of "{entity}".', "`muniment why TOKEN` lists who has it.")
+        return own
+    if _sharers(found):
+        advice = "Name yours with --entity. `muniment why TOKEN` lists them."
+        raise InputError("Several entities share that token, because one record is about them all.", advice)
+    return None
+
+
+def _is_place_of_several(found: FoundClaim) -> bool:
+    """A district's outline is its record's own, and not that of any lot inside it."""
+    return found.claim.field == MATCHED and bool(found.claim.source) and len(_linked_rows(found)) > 1
 
 
 def _own_statements(claim: Claim) -> Iterator[Claim]:

@@ -92,8 +92,42 @@ def _sketch(title: str, frame: SketchFrame, shapes: Sequence[tuple[Role, shapely
     return Sketch(title=title, layers=layers, bar=frame.bar, distance=frame.distance)
 
 
-def matches_by_place(answer: Why) -> Iterator[Sketch]:
-    """A sketch for each source whose records were matched by place to give this value or a rival."""
+def sketches_of(answer: Why, history: Sequence[Span] = ()) -> tuple[list[Sketch], list[Sketch]]:
+    """The drawings of a value's own evidence, and those of its rivals'. That of a claim which lost says so."""
+    own: list[Sketch] = []
+    rivals: list[Sketch] = []
+    if shape := outlines(answer, history):
+        own.append(shape)
+    drawn: list[Sketch] = []
+    for top in (answer, *answer.competing):
+        for claim in _with_inputs(top, set()):
+            if claim is top and top is not answer:  # a rival's own match is drawn with the answer's
+                continue
+            for sketch, claims in _matches_by_place(claim):
+                if sketch in drawn:
+                    continue
+                drawn.append(sketch)
+                is_input_of_loser = claim is not top and top.status == "competing"
+                if is_input_of_loser or all(one.status == "competing" for one in claims):
+                    sketch = sketch._replace(title=f"Not chosen: {sketch.title[0].lower()}{sketch.title[1:]}")
+                if top is answer and claims[0] is claim:
+                    own.append(sketch)
+                else:
+                    rivals.append(sketch)
+    return own, rivals
+
+
+def _with_inputs(claim: Why, seen: set[int]) -> Iterator[Why]:
+    if id(claim) in seen:  # several claims may share an input
+        return
+    seen.add(id(claim))
+    yield claim
+    for item in claim.inputs:
+        yield from _with_inputs(item, seen)
+
+
+def _matches_by_place(answer: Why) -> Iterator[tuple[Sketch, list[Why]]]:
+    """A sketch, with its claims, for each source whose records were matched by place to give this value or a rival."""
     together: dict[tuple[str | None, str | None], list[Why]] = {}
     for claim in (answer, *answer.competing):
         if claim.match and claim.match.by.startswith("place") and len(claim.match.claims) == 2:
@@ -101,7 +135,7 @@ def matches_by_place(answer: Why) -> Iterator[Sketch]:
             together.setdefault((claim.source, own.value), []).append(claim)
     for claims in together.values():
         if sketch := _match(claims):
-            yield sketch
+            yield sketch, claims
 
 
 def _sides(claim: Why) -> tuple[Why, Why]:

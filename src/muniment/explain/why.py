@@ -238,7 +238,7 @@ def _why(resolver: EntityResolver, asked: Entity, field: str) -> Why:
             kind=view.kind_name,
         )
         across = view.fields[field].across
-        if across and across.rule.over:
+        if across and across.rule.over and resolver.exists(entity.id):
             answer = replace(answer, over=describe_members(resolver, entity, across))
     decisions = {info.run: info for info in answer.decisions}
     bearing = [
@@ -307,7 +307,7 @@ def _lacking(resolver: EntityResolver, entity: Entity, mapping: Mapping) -> str:
         return why_unmatched(resolver, entity, mapping)
     if rule.over:
         if not resolver.exists(entity.id):
-            return "no record of it stands"
+            return f"it has no record of its own on {view.as_of}, so nothing is calculated over what refers to it"
         members = view.of_kind(rule.over.kind).kind_name
         if not resolver.related.members(rule.over).of(entity.id, view.as_of):
             return f"no {members} refers to it"

@@ -161,8 +161,7 @@ def claim_aggregated(
     position = tokens.aggregate_position(entity, len(members))
     context = tokens.aggregate_context(mapping.version, name)
     token = tokens.make(tokens.prefix_of(mapping.version), position, context, items, "x")
-    date = max((claim.date for claim in inputs), default="")
-    return Claim(name, value, token, mapping=mapping, inputs=inputs, date=date, members=members)
+    return Claim(name, value, token, mapping=mapping, inputs=inputs, members=members)
 
 
 def claim_withheld(mapping: Mapping, jurisdiction: str, entity: str) -> Claim:

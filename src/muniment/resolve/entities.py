@@ -381,7 +381,8 @@ class EntityResolver:
         if not value:
             return None, reason
         needed = _as_needed(mapping.rule.over, members, result)
-        return claim_aggregated(mapping, self.jurisdiction, entity, value, needed), reason
+        claim = claim_aggregated(mapping, self.jurisdiction, entity, value, needed)
+        return replace(claim, date=_date_of_aggregate(mapping.rule.over, needed, result)), reason
 
 
 def aggregate_of(blobs: Blobs, mapping: state.Mapping, members: Sequence[Membership]) -> "Aggregated":
@@ -394,6 +395,15 @@ def aggregate_of(blobs: Blobs, mapping: state.Mapping, members: Sequence[Members
         claims = (member.claims[index] for member in members)
         values[item.field] = without_withheld(blobs, texts(claim.value if claim else "" for claim in claims))
     return aggregate(blobs, mapping, pa.repeat(0, len(members)), 1, values)
+
+
+def _date_of_aggregate(over: Aggregate, members: Sequence[Membership], result: "Aggregated") -> str:
+    """That of the member that it takes, or else of the latest that counts. One that is left out dates nothing."""
+    if over.by:
+        dating = [members[index[0].as_py()] for index in result.deciding]
+    else:
+        dating = [member for member, counts in zip(members, result.counted.to_pylist(), strict=True) if counts]
+    return max((claim.date for member in dating for claim in member.claims if claim), default="")
 
 
 def _as_needed(over: Aggregate, members: Sequence[Membership], result: "Aggregated") -> Sequence[Membership]:

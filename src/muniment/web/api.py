@@ -291,14 +291,18 @@ def evidence(project: Viewing, token: str) -> Response:
 
 
 @router.get("/bundle", response_class=Response)
-def bundle(project: Viewing, subject: str, when: When, field: str | None = None, kind: Kind = None) -> Response:
-    """A bundle for a token, or for an entity with or without a field."""
+def bundle(
+    project: Viewing, subject: str, when: When, field: str | None = None, kind: Kind = None, entity: str | None = None
+) -> Response:
+    """A bundle for a token, or for an entity with or without a field. A shared token needs `entity`."""
     if not meant_as_token(subject):
         project = project.about(subject, field, kind, **when)
 
     def write(path: Path) -> str:
-        project.bundle(subject, field, file=path, as_of=when.get("as_of"), known_at=when.get("known_at"))
+        project.bundle(subject, field, file=path, entity=entity, as_of=when.get("as_of"), known_at=when.get("known_at"))
         name = subject.rpartition("/")[2][:24]
+        if entity:
+            name += f"-{entity.rpartition('/')[2][:24]}"
         if field:
             name += f"-{field}"
         return f"evidence-{name}.zip"

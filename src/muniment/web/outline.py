@@ -1,13 +1,12 @@
 """Shapes as SVG paths, north up, with a scale."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import shapely
 
-from muniment.explain.sketches import Sketch, SketchFrame, matches_by_place, outlines
-from muniment.model.answers import Span, Why
+from muniment.explain.sketches import Sketch, SketchFrame
 
 
 class Outline(NamedTuple):
@@ -37,18 +36,9 @@ def outline(wkt: str) -> Outline:
     return Outline(path=path, bar=frame.bar, distance=frame.distance, centre=frame.centre, zoom=round(zoom, 1))
 
 
-def figures(answer: Why, history: Sequence[Span]) -> list[Figure]:
-    """The drawings on a value's page: its shape with any change to it, and each match by place that it rests on."""
-    sketches = [outlines(answer, history)]
-    for claim in _with_inputs(answer):
-        sketches += [sketch for sketch in matches_by_place(claim) if sketch not in sketches]
-    return [Figure(sketch, [_path(layer.polygons) for layer in sketch.layers]) for sketch in sketches if sketch]
-
-
-def _with_inputs(answer: Why) -> Iterator[Why]:
-    yield answer
-    for item in answer.inputs:
-        yield from _with_inputs(item)
+def figures(sketches: Sequence[Sketch]) -> list[Figure]:
+    """Sketches as a page draws them."""
+    return [Figure(sketch, [_path(layer.polygons) for layer in sketch.layers]) for sketch in sketches]
 
 
 def _path(polygons: Sequence[shapely.Polygon]) -> str:

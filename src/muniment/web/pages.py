@@ -9,8 +9,10 @@ from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.responses import RedirectResponse, Response
 
 from muniment.explain.search import address_field, reads_as_address
+from muniment.explain.sketches import sketches_of
 from muniment.explain.timeline import timeline
 from muniment.model.answers import History, MemberInfo, Why
+from muniment.model.rules import MATCHED
 from muniment.model.tokens import meant_as_token
 from muniment.model.withheld import WITHHELD
 from muniment.support.errors import InputError, MunimentError, NotFoundError, UncheckedError
@@ -37,7 +39,7 @@ LISTED, A_FEW = 50, 8
 
 
 @router.get("/")
-def search(project: Viewing, q: str = "", page: Page = 1, kind: Kind = None) -> Response:
+def search(project: Viewing, when: When, q: str = "", page: Page = 1, kind: Kind = None) -> Response:
     """The front page, or with a `kind` the list of its entities. A search with one exact answer goes straight to it."""
     kinds = list(project.fields_by_kind())
     is_list = bool(q.strip() or kind)
@@ -45,14 +47,16 @@ def search(project: Viewing, q: str = "", page: Page = 1, kind: Kind = None) -> 
         found = project.within(kind).search(q, limit=page * LISTED if is_list else 6)
     except MunimentError as error:
         status = 404 if isinstance(error, NotFoundError) else 400
-        return render("search", status, q=q, kind=None, kinds=kinds, found=None, error=error)
+        return render("search", status, q=q, kind=None, kinds=kinds, found=None, error=error, when=when)
     if found.token:
         pasted = dict(parse_qsl(q.strip().partition("?")[2].partition("#")[0]))
-        question = {name: pasted.get(name) for name in ("as_of", "known_at", "entity")}
-        return RedirectResponse(url(f"/t/{found.token}", None, **question), 303)
+        question: dict[str, str] = {name: pasted[name] for name in ("as_of", "known_at", "entity") if name in pasted}
+        return RedirectResponse(url(f"/t/{found.token}", question or when), 303)
     if found.exact:
-        return RedirectResponse(entity_url(found.hits[0].entity, found.hits[0].kind), 303)
-    return render("search", q=q.strip(), kind=kind, kinds=kinds, found=found, page=page, listed=LISTED, error=None)
+        return RedirectResponse(entity_url(found.hits[0].entity, found.hits[0].kind, when), 303)
+    return render(
+        "search", q=q.strip(), kind=kind, kinds=kinds, found=found, page=page, listed=LISTED, error=None, when=when
+    )
 
 
 @router.get("/e/{entity:text}")
@@ -71,6 +75,7 @@ def entity(request: Request, project: Viewing, entity: str, when: When, kind: Ki
     address = shown.fields.get(address_field(fields) or "")
     references = {(one.kind, one.entity): one for answer in shown.fields.values() if (one := answer.refers)}
     named = [own.named(one, **when) for one in references.values() if one.entity]
+    provable = [one for one in shown.fields.values() if one.token or one.competing or one.decisions or one.retired]
     referring = own.referrers(shown.entity, None, slice(A_FEW), **when)
     return render(
         "entity",
@@ -84,7 +89,8 @@ def entity(request: Request, project: Viewing, entity: str, when: When, kind: Ki
         named=[one for one in named if one.values],
         referrers=[(found, chart(found)) for found in referring],
         shared=project.shared,
-        has_bundle=any(map(project.offers_bundle, shown.fields.values())),
+        has_bundle=any(map(project.offers_bundle, provable)),
+        is_empty=not provable,
     )
 
 
@@ -137,13 +143,19 @@ def token(
 
 
 @router.get("/bundle")
-def bundle(project: Viewing, subject: str, when: When, field: str | None = None, kind: Kind = None) -> Response:
+def bundle(
+    project: Viewing, subject: str, when: When, field: str | None = None, kind: Kind = None, entity: str | None = None
+) -> Response:
     """What a bundle would hold, before it is downloaded."""
     if not meant_as_token(subject):
         project = project.about(subject, field, kind, **when)
     with project.heavy:
-        plan = project.bundle(subject, field, plan=True, as_of=when.get("as_of"), known_at=when.get("known_at"))
-    return render("bundle", plan=plan, subject=subject, field=field, kind=kind, when=when, shared=project.shared)
+        plan = project.bundle(
+            subject, field, plan=True, entity=entity, as_of=when.get("as_of"), known_at=when.get("known_at")
+        )
+    return render(
+        "bundle", plan=plan, subject=subject, entity=entity, field=field, kind=kind, when=when, shared=project.shared
+    )
 
 
 def _value(project: Viewer, answer: Why, when: When, replay: bool, page: int | None, *, by_token: bool) -> Response:
@@ -159,6 +171,7 @@ def _value(project: Viewer, answer: Why, when: When, replay: bool, page: int | N
     path, kept = f"/t/{answer.token}", {"entity": entity_to_name(answer)}
     if not by_token:
         path, kept = entity_url(answer.entity, None, field=answer.field), {"kind": kind_in_link(answer.kind)}
+    own_sketches, rival_sketches = sketches_of(answer, past.history)
     in_use = next((one.token for one in (answer, *answer.competing) if one.status == "preferred"), None)
     return render(
         "value",
@@ -172,7 +185,8 @@ def _value(project: Viewer, answer: Why, when: When, replay: bool, page: int | N
         when=when,
         graph=lineage(answer, when) if answer.token and answer.reason != "withheld" else None,
         evidence=[(claim, project.excerpts_of(claim), project.offers_file(claim)) for claim in _quoted(answer)],
-        figures=figures(answer, past.history),
+        figures=figures(own_sketches),
+        rival_figures=figures(rival_sketches),
         kinds=kinds,
         members=_members(answer, page),
         page=page,
@@ -183,6 +197,7 @@ def _value(project: Viewer, answer: Why, when: When, replay: bool, page: int | N
         replayed=replayed,
         shared=project.shared,
         has_bundle=project.offers_bundle(answer),
+        is_match=answer.field == MATCHED,
     )
 
 

@@ -25,7 +25,7 @@ from muniment.resolve.find import find_entity, gone_behind
 from muniment.resolve.locators import FoundClaim, claims_named
 from muniment.resolve.marks import Secret
 from muniment.resolve.view import StoreView, find_run
-from muniment.support.errors import MunimentError, NotFoundError, PurgedError
+from muniment.support.errors import InputError, MunimentError, NotFoundError, PurgedError
 from muniment.web.referrers import NamedEntity, Referrers, named, referrers
 from muniment.web.tiles import TileServer
 from muniment.web.viewer import SKETCH, Viewer, drawing_of
@@ -219,26 +219,40 @@ class SharedViewer:
         return all(map(self.offers_bundle, [*answer.inputs, *answer.competing, *met]))
 
     def bundle(
-        self, subject: str, field: str | None, *, file: Path | None = None, plan: bool = False, **when: Any
+        self,
+        subject: str,
+        field: str | None,
+        *,
+        file: Path | None = None,
+        plan: bool = False,
+        entity: str | None = None,
+        **when: Any,
     ) -> r.Bundled:
         """An entity's bundle leaves out the values that are not offered."""
         fields, left_out = [], []
         if field or tokens.meant_as_token(subject):
-            is_offered = self.offers_bundle(self.why(subject, field or None, **when))
+            asked = self.why(subject, field or None, entity=entity, **when)
+            is_offered = self.offers_bundle(asked)
+            if is_offered and (asked.shared_by or not asked.entity):
+                raise InputError("That token does not say which entity is meant.", "Open its page, and choose one.")
+            proved = [asked]
         else:
             answers = self.show(subject, **when).fields
             fields = [name for name, answer in answers.items() if self.offers_bundle(answer)]
             left_out = [name for name, answer in answers.items() if answer.token and name not in fields]
             is_offered = bool(fields)
+            proved = [answers[name] for name in fields]
         if not is_offered:
             _refuse("That bundle")
+        if not any(answer.token or answer.competing for answer in proved):
+            raise InputError("There is no value to prove that may be shared.", "Look back to a day that had one.")
         with _discreetly():
-            planned = self._viewer.bundle(subject, field or fields, plan=True, **when)
+            planned = self._viewer.bundle(subject, field or fields, plan=True, entity=entity, **when)
             if any(item.personal or item.kind in _TYPED for item in planned.contents):
                 _refuse("That bundle")
             if plan:
                 return replace(planned, values_left_out=left_out)
-            return self._viewer.bundle(subject, field or fields, file=file, **when)
+            return self._viewer.bundle(subject, field or fields, file=file, entity=entity, **when)
 
     def shading(self, field: str, by: o.ShadeBy) -> Shading:
         name = self._viewer._workspace.view().field(field).name

@@ -63,6 +63,7 @@ def _bundle_lines(result: Bundled) -> Iterator[str]:
 @click.argument("subject", metavar="TOKEN|ENTITY", required=False)
 @click.argument("field", nargs=-1, shell_complete=complete.fields)
 @click.option("-o", "--output", "file", type=FILE, help="The zip file to write.")
+@click.option("--entity", metavar="ENTITY", help="Which of the entities that share a token is meant.")
 @click.option("--plan", is_flag=True, help="List what it would hold, and write nothing.")
 @click.option("--whole-files", is_flag=True, help="Enclose the files too, with everyone else's records.")
 @_include_withheld
