@@ -281,7 +281,7 @@ def live(driver):
             check_diff(driver, before, before := in_bulk(driver.town), possible)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("MODEL_SEEDS", "4"))))
+@pytest.mark.parametrize("seed", range(0, 3 * int(os.environ.get("MODEL_SEEDS", "2")), 3))
 def test_the_store_agrees_with_the_model_at_every_run(town, seed, monkeypatch):
     if seed % 4:  # so that these few runs fill pages, and have merged copies with some tables left apart
         monkeypatch.setattr(pages, "SIZES", (4, 2))

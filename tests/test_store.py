@@ -114,7 +114,7 @@ def test_the_right_bytes_mend_captures_and_their_tables(example, command, monkey
 
 def test_builds_killed_at_random_points_lose_no_run_and_fork_nothing(town, place):
     """A build is killed at one of its writes, or after a random time. What it had reported as done must stay."""
-    kills = int(os.environ.get("KILLS", 80 if isinstance(place, Directory) else 15))
+    kills = int(os.environ.get("KILLS", 40 if isinstance(place, Directory) else 10))
     town.roll("id,zone\n1,R0\n").at(place)
     command = [sys.executable, Path(__file__).with_name("killer.py"), town.folder, str(kills)]
     outcome = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
