@@ -10,9 +10,10 @@ demo: $(INSTALLED)
 	$(BIN)/muniment -C demo why 01-014 year_built
 
 # Many tests start the command line, which would compile itself each time where Python may write no bytecode.
+# Many also wait for a server, so there is one more worker than there are cores.
 test: $(INSTALLED)
 	$(BIN)/python -m compileall -q src
-	$(BIN)/pytest --numprocesses auto --dist worksteal
+	$(BIN)/pytest --numprocesses $$(($$(getconf _NPROCESSORS_ONLN) + 1)) --dist worksteal
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

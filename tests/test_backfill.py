@@ -278,10 +278,10 @@ def test_an_undo_leaves_what_the_team_wrote_since_and_minds_their_triggers(town,
 
 
 def test_what_an_ingester_writes_in_a_filled_row_is_neither_misread_nor_undone(town, db):
-    def stamp(source, field, value):
-        raw = {field.upper(): value}
+    def stamp(source, field, value, prefix=""):
+        raw = {prefix + field.upper(): value}
         with town.run() as run:
-            page = run.source(source, jurisdiction="j", fields={field: field.upper()}).capture([raw])
+            page = run.source(source, jurisdiction="j", fields={field: prefix + field.upper()}).capture([raw])
             record = page.record("1", raw, feature=1)
             record.stamp(field, value)
         return record.provenance
@@ -301,7 +301,10 @@ def test_what_an_ingester_writes_in_a_filled_row_is_neither_misread_nor_undone(t
     later = stamp("later", "zone", "M1")
     assert town.publish_field_map(db.dsn).warnings == []
     assert upsert(later) == [("name", "roll", None), ("zone", "later", "M1")]
-    upsert(theirs)
+    renamed = stamp("zoning", "zone", "C3", prefix="NEW_")
+    town.publish_field_map(db.dsn)
+    assert upsert(renamed) == [("name", "roll", None), ("zone", "zoning", "C3")]
+    assert upsert(theirs) == [("name", "roll", None), ("zone", "zoning", "C2")]
     town.backfill_undo(plan, db.dsn)
     left = db("SELECT name_token, zone_token, source_key, provenance_marks FROM lot")
     assert left == [(None, theirs["zone_token"], "zoning", None)]

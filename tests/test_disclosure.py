@@ -199,14 +199,16 @@ def test_a_delivery_without_its_personal_fields_names_nobody(town):
 def test_a_list_that_holds_a_personal_cell_is_personal_and_no_list_is_an_address(town):
     record = {"id": 1, "zone": "R1", "site": [{"street": "Mill"}], "sales": [{"buyer": "zzbuyer", "price": 5}]}
     fields = 'zone = "text"\naddress = "text"\nsales = "text"\nbuyer = { type = "text", personal = true }'
-    mapping = 'zone = { from = "zone", null = ["N/A"] }\naddress = "site"\nsales = "sales"\nbuyer = "sales.0.buyer"'
+    mapping = (
+        'zone = { from = "zone", null = ["NOT KNOWN"] }\naddress = "site"\nsales = "sales"\nbuyer = "sales.0.buyer"'
+    )
     town.roll(json.dumps([record]), fields, mapping, name="roll.json").build()
     result, folder = unpacked(town, "1")
     assert markers(folder) == set() and result["values_left_out"] == ["sales", "buyer"]
     assert [item["name"] for item in result["contents"] if item["kind"] != "record"] == [
         "the 1 text that the rule for zone takes for a blank"
     ]
-    assert "N/A" not in (folder / "report.html").read_text()
+    assert "NOT KNOWN" not in (folder / "report.html").read_text()
     town.export_prov(town.folder / "graph.json", "1")
     assert "zzbuyer" not in (town.folder / "graph.json").read_text()
 

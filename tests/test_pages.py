@@ -41,7 +41,7 @@ def test_a_claim_that_many_share_is_opened_for_the_entity_that_it_was_reached_fr
     [link] = set(links(client.get("/v/zoning/01-100").text, f"/t/{token}"))
     page = client.get(link).text
     assert "<title>Zoning of alder-creek/01-100" in page
-    assert links(page, "/bundle") == ["/bundle?subject=alder-creek/01-100&field=zoning&kind=parcel"]
+    assert links(page, "/bundle") == [f"/bundle?subject={token}&entity=alder-creek/01-100"]
     assert links(page, f"/t/{token}")[-1] == link
 
     sharers = built_demo.why(token).shared_by
@@ -71,7 +71,9 @@ def test_a_shared_claim_that_has_ended_is_proved_for_its_entity_as_it_stood(demo
     demo.build()
     page = visit(demo).get(f"/t/{token}?entity=01-100").text
     assert "The value in use is the same, on other evidence. This claim ended on 1 June 2025" in page
-    assert links(page, "/bundle") == ["/bundle?as_of=2025-05-31&subject=alder-creek/01-100&field=zoning&kind=parcel"]
+    [link] = links(page, "/bundle")
+    assert link == f"/bundle?subject={token}&entity=alder-creek/01-100"
+    assert visit(demo).get(link).status_code == 200
     assert token in [one.token for one in demo.why("01-100", "zoning", as_of="2025-05-31").competing]
 
 

@@ -78,16 +78,21 @@ def _earlier_plans(view: StoreView, plan: BackfillPlan) -> list[BackfillPlan]:
 def _attributes(view: StoreView, plans: list[BackfillPlan]) -> dict[str, dict[str, list[str]]]:
     """By column and then by source, as a publish records them.
 
-    An ingester may write rows from any of today's sources. A plan's own come last, and so stay as it read them.
+    An ingester may write rows from any of today's sources. Where one has renamed an attribute since a plan read it,
+    a row has either name, so both are listed with those that only some records have.
     """
     today = [(plan, view.of_kind(plan.entity_kind).about().sources()) for plan in plans]
     planned = [(plan, list(map(view.earlier(plan.position).source, plan.sources))) for plan in plans]
     found: dict[str, dict[str, list[str]]] = {}
     for plan, sources in [*today, *planned]:
         for definition in (source.definition for source in sources):
-            found.setdefault(OF_SLOTS, {})[definition.name] = list(of_slots(definition))
+            of_some = set(found.setdefault(OF_SLOTS, {}).get(definition.name, ())).union(of_slots(definition))
             for column, field in plan.reading.columns.items():
                 by_source = found.setdefault(column, {})
                 if field in definition.fields:
-                    by_source[definition.name] = sorted(attributes_of(definition, [field]))
+                    names = set(attributes_of(definition, [field]))
+                    known = set(by_source.get(definition.name, names))
+                    by_source[definition.name] = sorted(known | names)
+                    of_some |= known ^ names
+            found[OF_SLOTS][definition.name] = sorted(of_some)
     return found
