@@ -40,12 +40,10 @@ def furniture_of(pages: Sequence[Sequence[str]]) -> Furniture:
             for page, index in places:
                 found.lines[page].add(index)
     for (rest, offset), places in sorted(numbered.items(), key=lambda item: len(item[1])):
-        fewest = min(2, len(pages))
-        if rest:
+        fewest = 2
+        if rest and "page" not in rest.lower():
             fewest = _FEWEST_RUNNING
-        if "page" in rest.lower():
-            fewest = 2
-        if len({page for page, _ in places}) >= max(fewest, 2):
+        if len({page for page, _ in places}) >= fewest:
             for page, index in places:
                 found.lines[page].add(index)
                 found.printed[page] = page + offset

@@ -7,11 +7,10 @@ from typing import Any
 
 import click
 
-from muniment import InputError, Project
-from muniment.cli import complete
-from muniment.cli.options import FILE, reason
+from muniment import Project
 from muniment.cli.shell import command
 from muniment.cli.text import SCREENFUL, grid, plain
+from muniment.cli.whom import require_entity_or_table, whom_and_why
 from muniment.model.canonical import short
 from muniment.model.erasure import Erased
 
@@ -75,11 +74,7 @@ def _erase_status(result: Erased) -> int:
     kinds=True,
     examples=['erase 01-014 --reason "Request 2025-114"', 'erase --table requests.csv --reason "March requests" --yes'],
 )
-@click.argument("entity", required=False)
-@click.argument("fields", metavar="[FIELD]...", nargs=-1, shell_complete=complete.fields)
-@reason
-@click.option("--table", type=FILE, help="Many at once, in the column entity, and perhaps field.")
-@click.option("--key", metavar="COLUMN", help="The table's column of entities, if it has another name.")
+@whom_and_why
 @click.option("--all-text", is_flag=True, help="Erase each reason typed about it, even one that seems to name nobody.")
 @click.option("--receipt", metavar="FILE", help="Where the receipt goes. By default, erasure-RUN.txt in the project.")
 @click.option("--yes", is_flag=True, help="Do not ask.")
@@ -96,10 +91,7 @@ def erase(
 
     With FIELDs, it erases those instead. Everyone else's tokens and proofs stand.
     """
-    if bool(table) == bool(entity):
-        raise InputError("`erase` takes an ENTITY, or --table FILE.", "Give one or the other.")
-    if key and not table:
-        raise InputError("--key is for --table.", "Leave it out.")
+    require_entity_or_table("erase", entity, table, key)
     if table:
         run = partial(project.erase_table, table, key=key, **options)
     else:

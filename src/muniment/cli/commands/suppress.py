@@ -2,13 +2,10 @@
 
 from collections.abc import Iterator
 
-import click
-
-from muniment import InputError, Project
-from muniment.cli import complete
-from muniment.cli.options import FILE, reason
+from muniment import Project
 from muniment.cli.phrases import decided_lines
 from muniment.cli.shell import command
+from muniment.cli.whom import require_entity_or_table, whom_and_why
 from muniment.model.reports import Decided
 
 
@@ -28,11 +25,7 @@ def _suppressed_lines(result: Decided) -> Iterator[str]:
     kinds=True,
     examples=['suppress 01-014 --reason "Request 2025-114"', 'suppress --table requests.csv --reason "March requests"'],
 )
-@click.argument("entity", required=False)
-@click.argument("fields", metavar="[FIELD]...", nargs=-1, shell_complete=complete.fields)
-@reason
-@click.option("--table", type=FILE, help="Many at once, in the column entity, and perhaps field.")
-@click.option("--key", metavar="COLUMN", help="The table's column of entities, if it has another name.")
+@whom_and_why
 def suppress(
     project: Project, entity: str | None, fields: tuple[str, ...], reason: str, table: str | None, key: str | None
 ) -> Decided:
@@ -40,10 +33,7 @@ def suppress(
 
     With FIELDs, it withholds those instead. The evidence stays in the store.
     """
-    if table and not entity:
+    require_entity_or_table("suppress", entity, table, key)
+    if table:
         return project.suppress_table(table, reason=reason, key=key)
-    if table or not entity:
-        raise InputError("`suppress` takes an ENTITY, or --table FILE.", "Give one or the other.")
-    if key:
-        raise InputError("--key is for --table.", "Leave it out.")
-    return project.suppress(entity, fields, reason=reason)
+    return project.suppress(str(entity), fields, reason=reason)
